@@ -13,8 +13,8 @@ from benchmarks.strangers import load_lfw
 from workbench import Recipe
 from workbench.datasets.splits import SplitProtocol
 from workbench.detection.alignment import convert_to_gray
-from workbench.evaluation.trial import run_trial
 from workbench.features.cache import FeatureCache
+from workbench.recognition.trial import run_trial
 from workbench.utils.parallel import map_parallel
 
 REPEATS = 20

@@ -7,7 +7,7 @@ from benchmarks.inputs import SHARED_DIRECTORY
 from workbench import Recognizer
 from workbench.datasets.dataset import create_empty_dataset
 from workbench.features.embedding import EMBEDDING_MODEL_VARIABLE
-from workbench.recognition.similarity import get_similarity_model
+from workbench.recognition.open_set.similarity import get_similarity_model
 from workbench.utils.parallel import map_parallel
 from workbench.video.analysis import find_appearances, find_best_shots
 from workbench.video.pipeline import create_aligner

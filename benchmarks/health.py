@@ -6,8 +6,8 @@ from benchmarks.inputs import load_database
 from benchmarks.strangers import load_lfw
 from testkit import open_set
 from workbench.features.cache import FeatureCache
-from workbench.recognition.clustering import cluster_faces
-from workbench.recognition.similarity import get_similarity_model
+from workbench.recognition.curation.clustering import cluster_faces
+from workbench.recognition.open_set.similarity import get_similarity_model
 from workbench.utils.arrays import group_indices
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.inputs import SHARED_DIRECTORY, load_database
 from workbench import Recipe, evaluate_recipe, extract_features
-from workbench.evaluation.pair_file import read_pair_file
-from workbench.evaluation.pairs import cross_validate_thresholds, find_pair_rows
+from workbench.evaluation.experiments.pair_file import read_pair_file
+from workbench.evaluation.experiments.pairs import cross_validate_thresholds, find_pair_rows
 from workbench.features.cache import FeatureCache
 from workbench.features.embedding import get_embedding_extractor
 

@@ -29,7 +29,7 @@ from workbench.detection.face import PORTRAIT_SIZE, Face
 from workbench.evaluation.tuning import tune_recipe
 from workbench.features.cache import FeatureCache
 from workbench.features.embedding import EMBEDDING_MODEL_VARIABLE
-from workbench.recognition.memory import estimate_memory
+from workbench.recognition.training.memory import estimate_memory
 
 LFW_IMAGE_COUNT, LFW_PERSON_COUNT, LFW_SINGLE_COUNT = 13_233, 5_749, 4_069
 

@@ -14,7 +14,7 @@ from benchmarks.peers import KernelRidgeClassifier
 from workbench import Recipe, load_dataset
 from workbench.evaluation.tuning import search_grid, tune_recipe
 from workbench.features.cache import FeatureCache
-from workbench.recognition.training import create_training_set
+from workbench.recognition.training.fit import create_training_set
 from workbench.utils.parallel import get_worker_count
 from workbench.utils.progress import get_final_result
 

@@ -14,14 +14,14 @@ from PySide6.QtWidgets import QApplication, QSlider
 from workbench import Recipe, load_dataset
 from workbench.app.experiments.feature_space import ViewRequest, compute_view
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation.projection import ProjectionSettings
-from workbench.evaluation.trial import run_trial
+from workbench.feature_space.projection import ProjectionSettings
 from workbench.gui import theme
 from workbench.gui.plots.scatter_controls import MarkerLegend
 from workbench.gui.plots.scatter_plot import ScatterPlot
 from workbench.gui.plots.scatter_renderer import ScatterOptions
 from workbench.gui.widgets.controls import create_label
 from workbench.gui.widgets.layout import STRETCH, create_column, create_panel, create_row
+from workbench.recognition.trial import run_trial
 
 OUTPUT_PATH = Path(__file__).parents[1] / "assets" / "collapse.gif"
 SIZE = 880, 500

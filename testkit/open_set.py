@@ -6,9 +6,9 @@ import numpy as np
 from natsort import natsorted
 
 from workbench import Recognizer
-from workbench.recognition.health import check_dataset_health
-from workbench.recognition.similarity import SimilarityModel, measure_impostors
-from workbench.recognition.verifier import fit_verifier_to_vectors
+from workbench.recognition.curation.health import check_dataset_health
+from workbench.recognition.open_set.similarity import SimilarityModel, measure_impostors
+from workbench.recognition.open_set.verifier import fit_verifier_to_vectors
 from workbench.utils.arrays import group_indices, normalize_rows
 
 PEER_THRESHOLD = 0.363  # OpenCV's cosine threshold for one pair of SFace embeddings.

@@ -18,16 +18,16 @@ _PUBLIC_MODULES = {
     "Recipe": "recognition.recipe",
     "Recognizer": "recognition.recognizer",
     "FeatureCache": "features.cache",
-    "evaluate_recipe": "evaluation.api",
-    "compare_recipes": "evaluation.api",
-    "verify_recipes": "evaluation.api",
-    "run_sweep": "evaluation.api",
-    "extract_features": "evaluation.api",
+    "evaluate_recipe": "evaluation.experiments.api",
+    "compare_recipes": "evaluation.experiments.api",
+    "verify_recipes": "evaluation.experiments.api",
+    "run_sweep": "evaluation.experiments.api",
+    "extract_features": "evaluation.experiments.api",
     "register_method": "methods.registry",
     "register_extractor": "features.registry",
     "load_plugins": "recognition.plugins",
     "WorkbenchError": "utils.errors",
-    "AmbiguousLabelsError": "datasets.label_choice",
+    "AmbiguousLabelsError": "datasets.label_inference.label_choice",
 }
 __all__ = list(_PUBLIC_MODULES)
 

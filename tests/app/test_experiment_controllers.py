@@ -9,7 +9,7 @@ from workbench.app.experiments.runner import ExperimentRunner, delete_runs, rena
 from workbench.app.experiments.side_by_side import PanelSettings, SideBySideController
 from workbench.app.experiments.tuning import TuningController
 from workbench.app.state import AppState
-from workbench.evaluation.projection import ProjectionSettings
+from workbench.feature_space.projection import ProjectionSettings
 from workbench.utils.errors import WorkbenchError
 
 

@@ -11,8 +11,8 @@ from workbench.app.experiments.runner import ExperimentRunner
 from workbench.app.workspace import Pin, Run
 from workbench.cli.main import run_command_line
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation.pair_file import parse_pairs
-from workbench.evaluation.pairs import PairVerification
+from workbench.evaluation.experiments.pair_file import parse_pairs
+from workbench.evaluation.experiments.pairs import PairVerification
 from workbench.recognition.recipe import Recipe
 from workbench.storage.model_file import read_model
 

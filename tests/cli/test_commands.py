@@ -10,13 +10,13 @@ from testkit.images import get_sample_image, write_people
 from workbench import Recipe, Recognizer, load_dataset
 from workbench.cli.main import run_command_line
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation import commands
-from workbench.evaluation.comparison import Comparison
-from workbench.evaluation.pair_file import read_pair_file
-from workbench.evaluation.pairs import PairVerification
+from workbench.evaluation.experiments import commands
+from workbench.evaluation.experiments.comparison import Comparison
+from workbench.evaluation.experiments.pair_file import read_pair_file
+from workbench.evaluation.experiments.pairs import PairVerification
+from workbench.evaluation.experiments.sweeps import Sweep
+from workbench.evaluation.experiments.verification import Verification
 from workbench.evaluation.recipe_sets import create_method_recipes
-from workbench.evaluation.sweeps import Sweep
-from workbench.evaluation.verification import Verification
 from workbench.methods.registry import unregister_method
 from workbench.recognition import plugins
 from workbench.utils.progress import get_final_result

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from workbench import WorkbenchError
-from workbench.datasets import archives, images
-from workbench.datasets.sources import open_listing
+from workbench.datasets import images
+from workbench.datasets.importers import archives
+from workbench.datasets.importers.sources import open_listing
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])

@@ -8,9 +8,9 @@ import pytest
 from scipy.io import savemat
 
 from workbench import WorkbenchError
-from workbench.datasets import array_files
+from workbench.datasets.importers import array_files
+from workbench.datasets.importers.sources import open_listing
 from workbench.datasets.sample import load_sample_images
-from workbench.datasets.sources import open_listing
 
 IMAGES = load_sample_images()[20:23, :4].reshape(12, 112, 92)
 COLOR = (IMAGES[..., None] * [1, 0.9, 0.8]).astype(np.uint8)

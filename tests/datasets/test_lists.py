@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from testkit.images import create_photo, get_sample_image
 from workbench import WorkbenchError
-from workbench.datasets.list_files import decode_text
+from workbench.datasets.importers.list_files import decode_text
+from workbench.datasets.importers.sources import open_listing
 from workbench.datasets.listing import ImportOptions
 from workbench.datasets.loading import AmbiguousLabelsError
-from workbench.datasets.sources import open_listing
 
 PATH = "my images/{row}.png"
 LISTS = {

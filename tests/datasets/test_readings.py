@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.datasets.label_choice import create_readings, read_options
+from workbench.datasets.label_inference.label_choice import create_readings, read_options
 from workbench.datasets.listing import Entry, Listing
 from workbench.datasets.metadata import create_metadata
 

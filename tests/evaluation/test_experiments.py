@@ -9,13 +9,16 @@ from sklearn.neighbors import NearestCentroid
 from workbench import Recipe, WorkbenchError, extract_features
 from workbench.datasets.splits import SplitProtocol
 from workbench.evaluation import summaries
-from workbench.evaluation.captions import create_titles
-from workbench.evaluation.comparison import Comparison
-from workbench.evaluation.evaluation import Evaluation, Evaluator, SplitResult, compute_p_value
-from workbench.evaluation.recipe_sets import create_kernel_recipes, create_method_recipes
-from workbench.evaluation.scores import export_scores
-from workbench.evaluation.trial import run_trial
-from workbench.evaluation.verification import Verification, create_open_set_splits
+from workbench.evaluation.experiments.captions import create_titles
+from workbench.evaluation.experiments.comparison import Comparison
+from workbench.evaluation.experiments.score_export import export_scores
+from workbench.evaluation.experiments.verification import Verification, create_open_set_splits
+from workbench.evaluation.recipe_sets import (
+    create_kernel_recipes,
+    create_method_recipes,
+)
+from workbench.evaluation.split_runner import Evaluation, Evaluator, SplitResult, compute_p_value
+from workbench.recognition.trial import run_trial
 from workbench.utils.progress import get_final_result
 
 WAVELET = Recipe(features="wavelet", mirror=False)

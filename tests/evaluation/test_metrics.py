@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 from sklearn.metrics import det_curve, roc_auc_score, roc_curve
 
-from workbench.evaluation.charts import create_det_chart
+from workbench.evaluation.experiments.charts import create_det_chart
 from workbench.evaluation.metrics import ScoreSet, compute_open_set_curve, find_best_threshold
-from workbench.evaluation.trial import compute_ranks
+from workbench.recognition.trial import compute_ranks
 from workbench.reporting.styles import get_curve_style
 
 # Small integers, so that ties are common.

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 from workbench import Recipe, WorkbenchError, evaluate_recipe
 from workbench.datasets.listing import Skipped
-from workbench.evaluation import pair_file, pairs
-from workbench.evaluation.pair_file import PairList, parse_pairs, read_pair_file
+from workbench.evaluation.experiments import pair_file, pairs
+from workbench.evaluation.experiments.pair_file import PairList, parse_pairs, read_pair_file
 
 
 def create_pair_text(fold_count=4):

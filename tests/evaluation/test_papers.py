@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from workbench.evaluation import kdcv_paper, kica_paper
-from workbench.evaluation.papers import Reproduction
+from workbench.evaluation.experiments import kdcv_paper, kica_paper
+from workbench.evaluation.experiments.papers import Reproduction
 
 
 def test_table_1_is_near_the_published_one_and_kdcv_leads(sample, run_experiment):

@@ -6,10 +6,10 @@ from sklearn.manifold import TSNE, trustworthiness
 
 from workbench import Recipe
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation import tsne
-from workbench.evaluation.decision_regions import compute_decision_regions
-from workbench.evaluation.planes import find_best_plane, find_principal_axes
-from workbench.evaluation.projection import (
+from workbench.feature_space import tsne
+from workbench.feature_space.decision_regions import compute_decision_regions
+from workbench.feature_space.planes import find_best_plane, find_principal_axes
+from workbench.feature_space.projection import (
     ProjectionSettings,
     estimate_features,
     interpolate_projections,
@@ -17,7 +17,7 @@ from workbench.evaluation.projection import (
     project_prototypes,
     project_trial,
 )
-from workbench.evaluation.trial import run_trial
+from workbench.recognition.trial import run_trial
 from workbench.utils.progress import Cancelled, track_progress
 
 WITH_TRAINING = ProjectionSettings(includes_training=True)

@@ -5,13 +5,13 @@ import pytest
 
 from workbench import Recipe, WorkbenchError
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation.comparison import Comparison
-from workbench.evaluation.pair_file import parse_pairs
-from workbench.evaluation.pairs import PairVerification
-from workbench.evaluation.papers import Reproduction
-from workbench.evaluation.runs import compare_runs, load_experiment, summarize_run
-from workbench.evaluation.sweeps import Sweep
-from workbench.evaluation.verification import Verification
+from workbench.evaluation.experiments.comparison import Comparison
+from workbench.evaluation.experiments.history import compare_runs, load_experiment, summarize_run
+from workbench.evaluation.experiments.pair_file import parse_pairs
+from workbench.evaluation.experiments.pairs import PairVerification
+from workbench.evaluation.experiments.papers import Reproduction
+from workbench.evaluation.experiments.sweeps import Sweep
+from workbench.evaluation.experiments.verification import Verification
 from workbench.reporting.serialization import deserialize_report, serialize_report
 
 RECIPES = (

@@ -3,15 +3,15 @@ import pytest
 
 from workbench import Recipe, WorkbenchError
 from workbench.datasets.splits import Split, SplitProtocol
-from workbench.evaluation import sweeps
-from workbench.evaluation.comparison import Comparison
+from workbench.evaluation.experiments import sweeps
+from workbench.evaluation.experiments.comparison import Comparison
+from workbench.evaluation.experiments.sweeps import Sweep
 from workbench.evaluation.label_scores import LabelScorer, get_sharing_key
 from workbench.evaluation.perturbations import PERTURBATIONS, perturb_faces
-from workbench.evaluation.sweeps import Sweep
-from workbench.evaluation.trial import run_trial
 from workbench.features.cache import FeatureCache
 from workbench.features.registry import FEATURE_SETS, register_extractor
 from workbench.methods.registry import METHODS
+from workbench.recognition.trial import run_trial
 from workbench.utils.progress import get_final_result
 
 WAVELET = Recipe(features="wavelet", mirror=False)

@@ -7,8 +7,8 @@ from sklearn.linear_model import LinearRegression
 from workbench import Recipe
 from workbench.explanation import bases
 from workbench.features.extractors import PixelExtractor
-from workbench.recognition.preimages import PreImageRegressor
-from workbench.recognition.training import fit_model
+from workbench.recognition.training.fit import fit_model
+from workbench.recognition.training.preimages import PreImageRegressor
 
 
 @pytest.fixture(scope="module")

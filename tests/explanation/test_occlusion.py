@@ -8,12 +8,12 @@ from scipy.ndimage import center_of_mass
 from workbench import Recipe, Recognizer
 from workbench.datasets.splits import Split
 from workbench.detection.face import Face
-from workbench.evaluation.trial import run_trial
 from workbench.explanation.occlusion import (
     compute_occlusion_map,
     explain_identification,
     explain_trial_match,
 )
+from workbench.recognition.trial import run_trial
 
 SPLIT = Split.from_test_rows(60, np.arange(0, 60, 5))
 

@@ -8,9 +8,9 @@ from PySide6.QtWidgets import QApplication, QSlider
 
 from testkit.driver import wait_until
 from testkit.images import get_sample_image, write_people
-from workbench.evaluation.trial import run_trial
 from workbench.gui.window import MainWindow
 from workbench.methods.registry import unregister_method
+from workbench.recognition.trial import run_trial
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from workbench import Recipe, load_dataset
 from workbench.datasets.splits import SplitProtocol
 from workbench.methods.registry import PAPER_METHODS
 from workbench.recognition.equivalence import create_paper_recipe, explain_equivalence
-from workbench.recognition.feature_matrix import FeatureMatrix, FeaturePart
-from workbench.recognition.fusion import apply_fusion_weights, compute_gabor_share
-from workbench.recognition.training import fit_model
-from workbench.recognition.validation import compute_held_out_scores
+from workbench.recognition.training.cross_validation import compute_held_out_scores
+from workbench.recognition.training.feature_matrix import FeatureMatrix, FeaturePart
+from workbench.recognition.training.fit import fit_model
+from workbench.recognition.training.fusion import apply_fusion_weights, compute_gabor_share
 
 
 def predict_rows(model, dataset, rows, cache):

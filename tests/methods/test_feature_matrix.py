@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from workbench.features.cache import FeatureCache
 from workbench.methods.kernels import Kernel
 from workbench.methods.linear_algebra import CholeskyFactor
-from workbench.recognition.feature_matrix import FeatureMatrix, FeaturePart
+from workbench.recognition.training.feature_matrix import FeatureMatrix, FeaturePart
 from workbench.utils import progress
 
 MIRROR_ORDER = np.arange(5)[::-1]

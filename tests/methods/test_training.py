@@ -19,10 +19,14 @@ from workbench import KDCV, Recipe, WorkbenchError, register_method
 from workbench.features.cache import FeatureCache
 from workbench.features.extractors import GaborExtractor
 from workbench.methods.registry import METHODS, MethodSpec
-from workbench.recognition import feature_matrix, memory, training
-from workbench.recognition.fitted_model import FittedModel
-from workbench.recognition.training import fit_model, get_input_features, update_model
-from workbench.recognition.validation import compute_held_out_scores, compute_kernel_matrix
+from workbench.recognition.training import feature_matrix, memory
+from workbench.recognition.training import fit as training
+from workbench.recognition.training.cross_validation import (
+    compute_held_out_scores,
+    compute_kernel_matrix,
+)
+from workbench.recognition.training.fit import fit_model, get_input_features, update_model
+from workbench.recognition.training.fitted_model import FittedModel
 from workbench.storage.contents import FittedState
 
 TRAIN, TEST = np.arange(0, 60, 2), np.arange(1, 60, 2)
@@ -164,7 +168,7 @@ def test_the_size_correction_of_held_out_scores_does_not_depend_on_the_label(
 ):
     rows, recipe = np.r_[0:6, 10:12, 20:22, 30:32], Recipe(features="gabor")
     corrected = compute_held_out_scores(small_dataset, recipe, rows, cache=feature_cache)
-    monkeypatch.setattr("workbench.recognition.class_balance.MIN_SIZE_RATIO", np.inf)
+    monkeypatch.setattr("workbench.recognition.training.class_balance.MIN_SIZE_RATIO", np.inf)
     offsets = compute_held_out_scores(small_dataset, recipe, rows, cache=feature_cache) - corrected
     assert offsets[0, 0] > offsets[0, 1]
     assert_allclose(offsets, np.tile(offsets[0], (len(rows), 1)), atol=1e-6)

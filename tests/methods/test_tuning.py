@@ -5,8 +5,8 @@ from sklearn.svm import SVC
 from workbench import Recipe, WorkbenchError
 from workbench.datasets.splits import EmptyTestSetError, Split
 from workbench.evaluation import tuning
-from workbench.evaluation.trial import run_trial
 from workbench.evaluation.tuning import sample_rows, search_grid, tune_recipe
+from workbench.recognition.trial import run_trial
 from workbench.utils.progress import get_final_result
 
 SPLIT = Split(np.arange(0, 200, 2), np.arange(1, 200, 2))

@@ -5,7 +5,7 @@ import pytest
 
 from workbench import Recipe
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation.trial import run_trial
+from workbench.recognition.trial import run_trial
 
 
 @pytest.mark.parametrize(

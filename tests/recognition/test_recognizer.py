@@ -14,8 +14,8 @@ from workbench import Recipe, Recognizer, WorkbenchError, load_dataset
 from workbench.datasets import images
 from workbench.features.cache import FeatureCache
 from workbench.methods.registry import METHODS
-from workbench.recognition import memory
 from workbench.recognition.recognizer import MatchScores
+from workbench.recognition.training import memory
 
 
 def get_names(recognizer, image):

@@ -11,7 +11,8 @@ from testkit.images import get_sample_image
 from workbench import Recipe, Recognizer, WorkbenchError
 from workbench.features.embedding import EMBEDDING_MODEL_VARIABLE, get_embedding_extractor
 from workbench.methods.registry import METHODS
-from workbench.recognition import pipeline, similarity
+from workbench.recognition import pipeline
+from workbench.recognition.open_set import similarity
 from workbench.storage.contents import FittedState
 from workbench.storage.lazy_faces import StoredCrop
 from workbench.storage.model_file import read_model, write_model

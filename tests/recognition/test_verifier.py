@@ -12,15 +12,15 @@ from workbench import Recipe, Recognizer, WorkbenchError
 from workbench.datasets.sample import load_sample_images
 from workbench.features.embedding import EMBEDDING_MODEL_VARIABLE, EmbeddingExtractor
 from workbench.methods.registry import METHODS
-from workbench.recognition import similarity as similarity_module
-from workbench.recognition.resolution import get_dataset_similarity_model, resolve_recipe
-from workbench.recognition.similarity import (
+from workbench.recognition.open_set import similarity as similarity_module
+from workbench.recognition.open_set.similarity import (
     SimilarityModel,
     create_gabor_model,
     get_similarity_model,
     measure_impostors,
 )
-from workbench.recognition.verifier import fit_verifier_to_vectors
+from workbench.recognition.open_set.verifier import fit_verifier_to_vectors
+from workbench.recognition.resolution import get_dataset_similarity_model, resolve_recipe
 from workbench.utils.arrays import normalize_rows
 
 

@@ -13,8 +13,8 @@ from workbench.detection.aligner import AlignmentConfig, FaceAligner
 from workbench.detection.detectors import get_detector, get_fallback_notice
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
-from workbench.recognition.clustering import cluster_faces
-from workbench.recognition.editing import expand_paths
+from workbench.recognition.curation.clustering import cluster_faces
+from workbench.recognition.curation.editing import expand_paths
 from workbench.recognition.recognizer import clip_box
 from workbench.recognition.resolution import describe_missing_network
 from workbench.utils.errors import WorkbenchError

@@ -14,7 +14,7 @@ from workbench.datasets.names import escape_undecodable, normalize_name
 from workbench.detection.aligner import AlignmentConfig
 from workbench.detection.detectors import get_detector
 from workbench.features.cache import FeatureCache
-from workbench.recognition.editing import expand_paths
+from workbench.recognition.curation.editing import expand_paths
 from workbench.recognition.recognizer import Identification, MatchScores, Recognizer
 from workbench.utils import progress
 from workbench.utils.errors import WorkbenchError

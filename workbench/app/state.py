@@ -21,10 +21,10 @@ from workbench.datasets.renames import find_renames
 from workbench.datasets.splits import SplitProtocol
 from workbench.detection.aligner import AlignmentConfig
 from workbench.detection.face import Face
-from workbench.evaluation.trial import Trial
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer
+from workbench.recognition.trial import Trial
 from workbench.utils import downloads
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError

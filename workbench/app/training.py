@@ -13,10 +13,10 @@ from workbench.datasets.splits import (
     has_given_split,
     match_conditions,
 )
-from workbench.evaluation.trial import Trial, run_trial
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.resolution import get_fallback_notice, resolve_recipe
+from workbench.recognition.trial import Trial, run_trial
 from workbench.utils.errors import WorkbenchError
 
 

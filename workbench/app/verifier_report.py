@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.evaluation.charts import create_score_histograms
+from workbench.evaluation.experiments.charts import create_score_histograms
 from workbench.recognition.recognizer import Recognizer
 from workbench.reporting.report import Chart, Report, Series, Table
 from workbench.utils.arrays import Array

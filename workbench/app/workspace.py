@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from workbench.datasets.splits import SplitProtocol
-from workbench.recognition.editing import NameTables
+from workbench.recognition.curation.editing import NameTables
 from workbench.recognition.recipe import Recipe
 
 DEFAULT_PROTOCOL = SplitProtocol(repeats=1)

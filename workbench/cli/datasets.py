@@ -12,7 +12,7 @@ from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import SplitProtocol
 from workbench.detection.cache import clear_cache, describe_cache
 from workbench.features.cache import FeatureCache
-from workbench.recognition.health import FINDING_TITLES, Finding, check_dataset_health
+from workbench.recognition.curation.health import FINDING_TITLES, Finding, check_dataset_health
 from workbench.recognition.loading import load_dataset
 from workbench.recognition.recipe import SETTINGS
 

@@ -12,23 +12,33 @@ from workbench.cli.output import print_json, print_notice, print_report, show_pr
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.sample import load_sample_dataset
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation import commands, recipe_sets
-from workbench.evaluation.captions import add_tuning_context
-from workbench.evaluation.comparison import CURVES, Comparison
-from workbench.evaluation.experiment import (
+from workbench.evaluation import recipe_sets
+from workbench.evaluation.experiments import commands
+from workbench.evaluation.experiments.captions import add_tuning_context
+from workbench.evaluation.experiments.comparison import CURVES, Comparison
+from workbench.evaluation.experiments.experiment import (
     SPLIT_OPTIONS,
     Experiment,
     create_protocol,
     flatten_single_result,
 )
-from workbench.evaluation.pair_file import read_pair_file
-from workbench.evaluation.pairs import PairVerification
-from workbench.evaluation.papers import PAPERS, Reproduction
+from workbench.evaluation.experiments.pair_file import read_pair_file
+from workbench.evaluation.experiments.pairs import PairVerification
+from workbench.evaluation.experiments.papers import PAPERS, Reproduction
+from workbench.evaluation.experiments.score_export import (
+    ScoredExperiment,
+    check_scores_path,
+    export_scores,
+)
+from workbench.evaluation.experiments.sweeps import METRICS, Sweep, get_default_values, parse_values
+from workbench.evaluation.experiments.verification import (
+    DEFAULT_FAR,
+    OPEN_SET_SUFFIX,
+    Verification,
+    check_far,
+)
 from workbench.evaluation.perturbations import PERTURBATIONS
-from workbench.evaluation.scores import ScoredExperiment, check_scores_path, export_scores
-from workbench.evaluation.sweeps import METRICS, Sweep, get_default_values, parse_values
 from workbench.evaluation.tuning import search_grid
-from workbench.evaluation.verification import DEFAULT_FAR, OPEN_SET_SUFFIX, Verification, check_far
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recipe import SETTINGS, Recipe
 from workbench.reporting.export import (

@@ -14,7 +14,7 @@ from workbench.cli.output import print_json, print_notice, show_progress
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.names import normalize_name
 from workbench.features.cache import FeatureCache
-from workbench.recognition.editing import expand_paths, load_new_faces, update_workspace
+from workbench.recognition.curation.editing import expand_paths, load_new_faces, update_workspace
 from workbench.recognition.recipe import SETTINGS
 from workbench.recognition.recognizer import Recognizer
 from workbench.recognition.resolution import get_fallback_notice

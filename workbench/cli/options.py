@@ -11,7 +11,7 @@ from workbench.cli.output import print_notice
 from workbench.cli.runtime_options import add_runtime_flags
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import SPLIT_KINDS, SplitProtocol
-from workbench.evaluation.commands import get_flag
+from workbench.evaluation.experiments.commands import get_flag
 from workbench.evaluation.recipe_sets import apply_settings, find_unused_settings
 from workbench.features.cache import FeatureCache
 from workbench.methods.parameters import Parameter, format_value

@@ -12,9 +12,8 @@ import numpy as np
 lazy from natsort import natsorted
 
 from workbench.datasets.duplicates import compute_groups
-from workbench.datasets.listing import ImportOptions, Skipped, check_image_count
+from workbench.datasets.listing import PARTITIONS, ImportOptions, Skipped, check_image_count
 from workbench.datasets.names import normalize_name
-from workbench.datasets.vocabulary import PARTITIONS
 from workbench.detection.aligner import AlignmentConfig
 from workbench.detection.face import Face
 from workbench.utils.arrays import Array, group_indices

@@ -9,8 +9,8 @@ import numpy as np
 
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.images import encode_png
+from workbench.datasets.label_inference.path_hypotheses import BURST_FILE
 from workbench.datasets.names import create_directory_names, encode_directory_name
-from workbench.datasets.path_readings import BURST_FILE
 from workbench.detection.face import Face
 from workbench.utils import progress
 from workbench.utils.arrays import Array

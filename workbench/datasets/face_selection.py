@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.datasets.copy_matching import create_thumbnail
-from workbench.datasets.evidence import MATCH_SCORE, FaceComparator
+from workbench.datasets.label_inference.evidence import MATCH_SCORE, FaceComparator
 from workbench.detection.aligner import FaceAligner
 from workbench.detection.alignment import convert_to_gray
 from workbench.detection.detectors import Detection, compute_iou

@@ -9,6 +9,7 @@ from workbench.utils.errors import WorkbenchError
 
 MAX_IMAGES = 20_000
 MAX_FILES = 200_000
+PARTITIONS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)

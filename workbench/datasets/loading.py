@@ -10,20 +10,27 @@ from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 
-from workbench.datasets import images, label_choice
+from workbench.datasets import images
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.duplicates import compute_groups
-from workbench.datasets.evidence import FaceComparator, LabelEvidence
 from workbench.datasets.face_selection import PhotoFaces, align_candidates, select_faces
-from workbench.datasets.label_choice import AmbiguousLabelsError, LabelCandidate
-from workbench.datasets.listing import Entry, ImportOptions, Listing, Skipped, check_image_count
+from workbench.datasets.importers.sources import open_listing
+from workbench.datasets.label_inference import label_choice
+from workbench.datasets.label_inference.evidence import FaceComparator, LabelEvidence
+from workbench.datasets.label_inference.hypotheses import Reading
+from workbench.datasets.label_inference.label_choice import AmbiguousLabelsError, LabelCandidate
+from workbench.datasets.label_inference.path_hypotheses import BURST_FILE
+from workbench.datasets.listing import (
+    PARTITIONS,
+    Entry,
+    ImportOptions,
+    Listing,
+    Skipped,
+    check_image_count,
+)
 from workbench.datasets.metadata import create_metadata
 from workbench.datasets.names import escape_undecodable, is_undecodable, normalize_name
-from workbench.datasets.path_readings import BURST_FILE
-from workbench.datasets.readings import Reading
 from workbench.datasets.sample import load_sample_dataset
-from workbench.datasets.sources import open_listing
-from workbench.datasets.vocabulary import PARTITIONS
 from workbench.detection.aligner import AlignmentConfig, FaceAligner, estimate_alignment
 from workbench.detection.cache import DetectionCache
 from workbench.detection.detectors import Detection, get_detector, get_fallback_notice

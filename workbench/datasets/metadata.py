@@ -6,12 +6,12 @@ from bisect import bisect
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from workbench.datasets import vocabulary
-from workbench.datasets.column_readings import find_headings, holds_file_names
+from workbench.datasets.label_inference import vocabulary
+from workbench.datasets.label_inference.column_hypotheses import find_headings, holds_file_names
+from workbench.datasets.label_inference.hypotheses import Reading, are_unique, compute_share
+from workbench.datasets.label_inference.path_hypotheses import PathReader, get_stem
 from workbench.datasets.listing import Listing
 from workbench.datasets.names import decode_directory_name, escape_undecodable
-from workbench.datasets.path_readings import PathReader, get_stem
-from workbench.datasets.readings import Reading, are_unique, compute_share
 
 MAX_FIELDS = 64
 MAX_VALUE_LENGTH = 255

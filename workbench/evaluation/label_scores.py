@@ -16,9 +16,9 @@ from workbench.features.cache import FeatureCache
 from workbench.methods.interpolation import compute_min_pivot
 from workbench.methods.kernels import Kernel, check_kernel_matrix, convert_to_squared_distances
 from workbench.methods.registry import METHODS
-from workbench.recognition.feature_matrix import FeatureMatrix
 from workbench.recognition.recipe import Recipe
-from workbench.recognition.training import create_training_set
+from workbench.recognition.training.feature_matrix import FeatureMatrix
+from workbench.recognition.training.fit import create_training_set
 from workbench.utils.arrays import Array
 
 # Above these sizes the factorization dominates, and a full fit is as fast.

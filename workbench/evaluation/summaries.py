@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.evaluation.captions import create_caption
-from workbench.evaluation.scores import get_image_name
-from workbench.evaluation.trial import Trial
+from workbench.evaluation.experiments.captions import create_caption
+from workbench.evaluation.experiments.score_export import get_image_name
 from workbench.features.cache import FeatureCache
-from workbench.recognition.fitted_model import FittedModel
+from workbench.recognition.training.fitted_model import FittedModel
+from workbench.recognition.trial import Trial
 from workbench.reporting.report import Chart, HeatMap, Series, Table
 from workbench.reporting.styles import get_method_styles
 from workbench.utils.arrays import Array

@@ -11,12 +11,15 @@ from workbench.evaluation.statistics import SIGNIFICANCE_LEVEL, compute_sign_tes
 from workbench.features.cache import FeatureCache
 from workbench.methods.kernels import Kernel
 from workbench.methods.registry import METHODS, GridAxis
-from workbench.recognition.fitted_model import FittedModel
-from workbench.recognition.memory import check_memory
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.resolution import resolve_recipe
-from workbench.recognition.training import create_training_set, fit_training_set
-from workbench.recognition.validation import score_held_out_rows, supports_closed_form
+from workbench.recognition.training.cross_validation import (
+    score_held_out_rows,
+    supports_closed_form,
+)
+from workbench.recognition.training.fit import create_training_set, fit_training_set
+from workbench.recognition.training.fitted_model import FittedModel
+from workbench.recognition.training.memory import check_memory
 from workbench.reporting.report import HeatMap, Report
 from workbench.utils.arrays import Array, group_indices
 from workbench.utils.errors import WorkbenchError

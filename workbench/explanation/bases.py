@@ -9,8 +9,12 @@ from workbench.datasets.dataset import Dataset
 from workbench.detection.alignment import resize_image
 from workbench.features.cache import FeatureCache
 from workbench.features.extractors import PixelExtractor
-from workbench.recognition.fitted_model import FittedModel
-from workbench.recognition.preimages import ModelImages, PreImageRegressor, create_face_image
+from workbench.recognition.training.fitted_model import FittedModel
+from workbench.recognition.training.preimages import (
+    ModelImages,
+    PreImageRegressor,
+    create_face_image,
+)
 from workbench.reporting.report import Gallery
 from workbench.utils.arrays import Array, group_indices
 

@@ -7,9 +7,9 @@ from workbench.explanation.steps import KDCV_PAPER, Explanation, Frame, Step
 from workbench.features.cache import FeatureCache
 from workbench.features.extractors import PixelExtractor
 from workbench.recognition.equivalence import create_paper_recipe
-from workbench.recognition.preimages import convert_to_uint8, stretch_contrast
 from workbench.recognition.recipe import Recipe
-from workbench.recognition.training import fit_model
+from workbench.recognition.training.fit import fit_model
+from workbench.recognition.training.preimages import convert_to_uint8, stretch_contrast
 from workbench.reporting.report import Gallery
 from workbench.utils.arrays import Array, compute_class_means
 from workbench.utils.text import format_count

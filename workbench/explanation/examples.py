@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
-from workbench.evaluation.captions import describe_recipe
-from workbench.evaluation.trial import score_model
+from workbench.evaluation.experiments.captions import describe_recipe
 from workbench.explanation.steps import Explanation, Frame, Step
 from workbench.features.cache import FeatureCache
-from workbench.recognition.fitted_model import FittedModel
+from workbench.recognition.training.fitted_model import FittedModel
+from workbench.recognition.trial import score_model
 from workbench.reporting.report import Chart, HeatMap, Panels, Series
 from workbench.reporting.styles import get_person_style
 from workbench.utils.arrays import Array, compute_class_means, group_indices

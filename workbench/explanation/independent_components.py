@@ -12,10 +12,10 @@ from workbench.features.cache import FeatureCache
 from workbench.features.extractors import PixelExtractor
 from workbench.methods.registry import METHODS
 from workbench.recognition.equivalence import create_paper_recipe
-from workbench.recognition.fitted_model import FittedModel
-from workbench.recognition.preimages import create_face_image, stretch_contrast
 from workbench.recognition.recipe import Recipe
-from workbench.recognition.training import fit_model
+from workbench.recognition.training.fit import fit_model
+from workbench.recognition.training.fitted_model import FittedModel
+from workbench.recognition.training.preimages import create_face_image, stretch_contrast
 from workbench.reporting.report import Chart, Gallery, HeatMap, Panels, Series
 from workbench.reporting.styles import Style, get_curve_style, get_method_styles
 from workbench.utils import progress

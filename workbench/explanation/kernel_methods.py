@@ -15,9 +15,9 @@ from workbench.features.cache import FeatureCache
 from workbench.methods.kernels import Kernel
 from workbench.methods.parameters import KERNELS
 from workbench.recognition.equivalence import create_paper_recipe
-from workbench.recognition.fitted_model import FittedModel
 from workbench.recognition.recipe import Recipe
-from workbench.recognition.training import fit_model
+from workbench.recognition.training.fit import fit_model
+from workbench.recognition.training.fitted_model import FittedModel
 from workbench.reporting.report import Chart, HeatMap, Series
 from workbench.reporting.styles import get_curve_style
 from workbench.utils.arrays import Array, compute_class_means

@@ -9,10 +9,10 @@ import numpy as np
 from workbench.datasets.dataset import Dataset
 from workbench.detection.alignment import convert_to_gray
 from workbench.detection.face import CROP_MARGIN, PORTRAIT_SIZE, Face
-from workbench.evaluation.captions import describe_recipe
-from workbench.evaluation.trial import Trial
+from workbench.evaluation.experiments.captions import describe_recipe
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recognizer import Recognizer
+from workbench.recognition.trial import Trial
 from workbench.reporting.report import Gallery
 from workbench.utils import progress
 from workbench.utils.arrays import Array

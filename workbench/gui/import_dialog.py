@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QWidget
 
-from workbench.datasets.label_choice import (
+from workbench.datasets.label_inference.label_choice import (
     PREVIEW_FACE_COUNT,
     AmbiguousLabelsError,
     LabelCandidate,

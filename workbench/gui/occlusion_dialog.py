@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QDialog, QWidget
 from workbench.app.jobs import JobScope
 from workbench.app.state import AppState
 from workbench.detection.face import Face
-from workbench.evaluation.trial import Trial
 from workbench.explanation.occlusion import (
     PATCH_SIDE,
     MatchExplanation,
@@ -21,6 +20,7 @@ from workbench.gui.widgets.controls import create_button, create_label, describe
 from workbench.gui.widgets.image_grid import ImageGrid
 from workbench.gui.widgets.layout import STRETCH, create_column, create_row
 from workbench.recognition.recognizer import Recognizer
+from workbench.recognition.trial import Trial
 from workbench.reporting.export import FIGURE_FORMATS, write_figure
 from workbench.utils.errors import format_error
 

@@ -12,12 +12,12 @@ from PySide6.QtWidgets import QLayout, QStackedWidget
 from workbench.app.jobs import pause_jobs
 from workbench.app.state import AppState
 from workbench.datasets.dataset import Dataset
-from workbench.evaluation.trial import Trial
 from workbench.gui.documents import Documents
 from workbench.gui.overrides import guard_override
 from workbench.gui.widgets.key_figures import KeyFigure
 from workbench.gui.widgets.layout import create_panel
 from workbench.gui.widgets.placeholder import PlaceholderView, Preview
+from workbench.recognition.trial import Trial
 from workbench.utils.errors import USER_ERRORS, format_error
 from workbench.utils.text import format_count, format_duration
 
@@ -191,7 +191,7 @@ class Page(QStackedWidget):
 
     def get_command(self) -> str:
         """Return the command that gives the numbers shown."""
-        from workbench.evaluation.commands import format_evaluate_command
+        from workbench.evaluation.experiments.commands import format_evaluate_command
 
         state, result = self.state, self.state.training_result
         recipe = result.requested_recipe if result else state.recipe

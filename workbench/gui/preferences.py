@@ -20,8 +20,8 @@ from workbench.gui import dialogs, theme
 from workbench.gui.dialogs import Button
 from workbench.gui.settings import get_flag_setting, get_settings, get_text_setting
 from workbench.methods.registry import METHODS
+from workbench.recognition.open_set.similarity import validate_network
 from workbench.recognition.plugins import load_plugins
-from workbench.recognition.similarity import validate_network
 from workbench.utils.directories import MODELS_VARIABLE, get_models_directory
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from workbench.features.registry import FEATURE_SETS
 from workbench.methods.registry import METHODS
 from workbench.recognition.recipe import Recipe
-from workbench.recognition.training import resolve_decision
+from workbench.recognition.training.fit import resolve_decision
 from workbench.utils.arrays import Array
 
 _INPUT_SETTINGS = ("features", "preprocess", "image_size", "mirror", "finder")

@@ -7,8 +7,8 @@ from workbench.datasets.listing import ImportOptions
 from workbench.datasets.loading import import_dataset
 from workbench.features.cache import FeatureCache
 from workbench.recognition.arguments import check_name, check_path
-from workbench.recognition.memory import check_memory
 from workbench.recognition.recipe import AUTO_FEATURES, SETTINGS, Recipe
+from workbench.recognition.training.memory import check_memory
 from workbench.storage.contents import ModelContents
 from workbench.storage.model_file import is_model_file, read_model
 from workbench.utils.errors import WorkbenchError

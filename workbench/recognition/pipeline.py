@@ -10,9 +10,9 @@ import numpy as np
 from workbench.datasets.dataset import Dataset
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
-from workbench.recognition.fitted_model import FittedModel
-from workbench.recognition.memory import check_memory
-from workbench.recognition.realignment import RealignedExtractor, select_realigned_rows
+from workbench.recognition.open_set.realignment import RealignedExtractor, select_realigned_rows
+from workbench.recognition.open_set.similarity import SimilarityModel, find_network
+from workbench.recognition.open_set.verifier import OpenSetVerifier, fit_verifier
 from workbench.recognition.recipe import AUTO_FEATURES, Recipe
 from workbench.recognition.resolution import (
     FALLBACK_FEATURES,
@@ -23,9 +23,9 @@ from workbench.recognition.resolution import (
     requires_network,
     resolve_recipe,
 )
-from workbench.recognition.similarity import SimilarityModel, find_network
-from workbench.recognition.training import fit_model, update_model
-from workbench.recognition.verifier import OpenSetVerifier, fit_verifier
+from workbench.recognition.training.fit import fit_model, update_model
+from workbench.recognition.training.fitted_model import FittedModel
+from workbench.recognition.training.memory import check_memory
 from workbench.storage.contents import FittedState, ModelContents
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError

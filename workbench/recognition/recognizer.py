@@ -17,12 +17,12 @@ from workbench.detection.detectors import Box, Detection
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.arguments import check_name, check_path
-from workbench.recognition.editing import expand_images, load_new_faces, update_workspace
-from workbench.recognition.fitted_model import FittedModel
+from workbench.recognition.curation.editing import expand_images, load_new_faces, update_workspace
 from workbench.recognition.loading import get_stored_recipe, load_source
+from workbench.recognition.open_set.verifier import OpenSetVerifier
 from workbench.recognition.pipeline import Pipeline, fit_pipeline, restore_pipeline
 from workbench.recognition.recipe import Recipe, check_recipe
-from workbench.recognition.verifier import OpenSetVerifier
+from workbench.recognition.training.fitted_model import FittedModel
 from workbench.storage.contents import ModelContents
 from workbench.storage.model_file import read_model, write_model
 from workbench.utils.arrays import Array

@@ -5,13 +5,13 @@ from workbench.features.base import FeatureExtractor
 from workbench.features.cache import FeatureCache
 from workbench.features.embedding import get_embedding_extractor
 from workbench.features.registry import FEATURE_SETS, get_extractors
-from workbench.recognition.recipe import AUTO_FEATURES, Recipe, check_recipe
-from workbench.recognition.similarity import (
+from workbench.recognition.open_set.similarity import (
     SimilarityModel,
     find_network,
     get_similarity_model,
     validate_network,
 )
+from workbench.recognition.recipe import AUTO_FEATURES, Recipe, check_recipe
 from workbench.utils.downloads import DownloadError
 from workbench.utils.errors import WorkbenchError
 

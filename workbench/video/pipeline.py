@@ -2,8 +2,8 @@
 
 from workbench.detection.aligner import AlignmentConfig, FaceAligner
 from workbench.detection.detectors import get_detector
+from workbench.recognition.open_set.similarity import get_similarity_model
 from workbench.recognition.recognizer import Recognizer
-from workbench.recognition.similarity import get_similarity_model
 from workbench.video.appearances import AppearanceLog
 from workbench.video.sources import Frame, FrameSource
 from workbench.video.tracking import FaceTracker, TrackedFace

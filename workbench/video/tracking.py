@@ -16,8 +16,8 @@ from workbench.detection.aligner import FaceAligner
 from workbench.detection.detectors import Detection, compute_iou
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
+from workbench.recognition.open_set.similarity import SimilarityModel
 from workbench.recognition.recognizer import Identification, MatchScores, Recognizer, clip_box
-from workbench.recognition.similarity import SimilarityModel
 from workbench.utils.arrays import Array
 from workbench.utils.parallel import limit_blas_threads
 from workbench.video.motion import TemplateMatcher

@@ -7,12 +7,12 @@ import numpy as np
 
 from workbench.app.events import Event
 from workbench.app.state import AppState
-from workbench.evaluation.decision_regions import (
+from workbench.feature_space.decision_regions import (
     REGION_PERSON_COUNTS,
     DecisionRegions,
     compute_decision_regions,
 )
-from workbench.evaluation.projection import (
+from workbench.feature_space.projection import (
     Projection,
     ProjectionSettings,
     has_feature_space,
@@ -20,8 +20,8 @@ from workbench.evaluation.projection import (
     match_extent,
     project_trial,
 )
-from workbench.evaluation.trial import Trial
 from workbench.features.cache import FeatureCache
+from workbench.recognition.trial import Trial
 from workbench.utils.arrays import Array
 
 _JOB_KEY = "projection"

@@ -7,12 +7,12 @@ from workbench.app.events import Event
 from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.state import AppState
 from workbench.datasets.splits import SPLIT_KINDS, SplitProtocol
-from workbench.evaluation.comparison import Comparison
-from workbench.evaluation.experiment import Experiment
-from workbench.evaluation.pair_file import PairList, read_pair_file
-from workbench.evaluation.pairs import PairVerification
-from workbench.evaluation.sweeps import Sweep, parse_values
-from workbench.evaluation.verification import Verification
+from workbench.evaluation.experiments.comparison import Comparison
+from workbench.evaluation.experiments.experiment import Experiment
+from workbench.evaluation.experiments.pair_file import PairList, read_pair_file
+from workbench.evaluation.experiments.pairs import PairVerification
+from workbench.evaluation.experiments.sweeps import Sweep, parse_values
+from workbench.evaluation.experiments.verification import Verification
 
 CROSS_VALIDATIONS = {kind: SPLIT_KINDS[kind] for kind in ("k-fold", "leave-one-out")}
 

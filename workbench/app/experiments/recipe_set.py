@@ -6,7 +6,10 @@ from functools import lru_cache
 from workbench.app.events import Event
 from workbench.app.state import AppState
 from workbench.app.workspace import Pin
-from workbench.evaluation.recipe_sets import create_kernel_recipes, create_method_recipes
+from workbench.evaluation.recipe_sets import (
+    create_kernel_recipes,
+    create_method_recipes,
+)
 from workbench.features.preprocessing import PREPROCESSOR_TITLES
 from workbench.methods.registry import METHODS
 from workbench.recognition.equivalence import create_paper_recipe

@@ -8,7 +8,7 @@ from workbench.app.jobs import JobScope, Publish, publish_all
 from workbench.app.state import AppState
 from workbench.app.workspace import Run
 from workbench.datasets.dataset import Dataset
-from workbench.evaluation.experiment import Experiment
+from workbench.evaluation.experiments.experiment import Experiment
 from workbench.reporting.report import Report
 from workbench.reporting.serialization import serialize_report
 from workbench.utils.errors import WorkbenchError
@@ -16,7 +16,7 @@ from workbench.utils.errors import WorkbenchError
 
 def _find_listed_people(experiment: Experiment, dataset: Dataset) -> tuple[str, ...]:
     """Return the people of a pair list, which can spell them as their file names do."""
-    from workbench.evaluation.pairs import PairVerification, find_pair_rows
+    from workbench.evaluation.experiments.pairs import PairVerification, find_pair_rows
 
     if not isinstance(experiment, PairVerification):
         return ()

@@ -12,16 +12,16 @@ from workbench.app.state import AppState
 from workbench.app.training import select_split
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation.projection import (
+from workbench.feature_space.projection import (
     Projection,
     ProjectionSettings,
     has_feature_space,
     project_trial,
 )
-from workbench.evaluation.trial import Trial, run_trial
 from workbench.features.cache import FeatureCache
 from workbench.methods.registry import METHODS
 from workbench.recognition.recipe import Recipe
+from workbench.recognition.trial import Trial, run_trial
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 

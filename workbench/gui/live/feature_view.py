@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.app.jobs import BackgroundValue
 from workbench.app.live import LiveController
-from workbench.evaluation.projection import project_prototypes
+from workbench.feature_space.projection import project_prototypes
 from workbench.gui.live.video_view import FaceBox
 from workbench.gui.overrides import guard_override
 from workbench.gui.plots.scatter_plot import ScatterPlot, Trail
@@ -17,8 +17,8 @@ from workbench.gui.widgets.controls import ComboBox
 from workbench.gui.widgets.gallery import FaceGallery, Tile
 from workbench.gui.widgets.layout import create_column, create_field
 from workbench.methods.registry import METHODS
-from workbench.recognition.preimages import PreImageRegressor
 from workbench.recognition.recognizer import Recognizer
+from workbench.recognition.training.preimages import PreImageRegressor
 from workbench.utils.arrays import Array
 from workbench.video.tracking import TrackedFace
 from workbench.video.worker import FrameResult

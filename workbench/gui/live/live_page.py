@@ -13,7 +13,7 @@ from workbench.app.live import LiveController
 from workbench.app.live_naming import NamingController, NamingStage, Selection
 from workbench.app.state import AppState
 from workbench.datasets.images import encode_png
-from workbench.evaluation.commands import format_command_line
+from workbench.evaluation.experiments.commands import format_command_line
 from workbench.gui import dialogs
 from workbench.gui.dialogs import Button
 from workbench.gui.live.feature_view import FeatureView

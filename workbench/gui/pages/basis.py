@@ -10,8 +10,7 @@ from PySide6.QtWidgets import QLayout
 from workbench.app.jobs import BackgroundValue
 from workbench.app.state import AppState
 from workbench.datasets.dataset import Dataset
-from workbench.evaluation.captions import describe_recipe
-from workbench.evaluation.trial import Trial
+from workbench.evaluation.experiments.captions import describe_recipe
 from workbench.explanation import bases
 from workbench.explanation.bases import MethodImages
 from workbench.gui.overrides import guard_override
@@ -29,7 +28,8 @@ from workbench.gui.widgets.placeholder import Preview
 from workbench.methods.registry import METHODS
 from workbench.recognition.equivalence import create_paper_recipe
 from workbench.recognition.recipe import Recipe
-from workbench.recognition.training import fit_model
+from workbench.recognition.training.fit import fit_model
+from workbench.recognition.trial import Trial
 from workbench.reporting.report import Gallery, Report
 from workbench.utils.errors import WorkbenchError
 

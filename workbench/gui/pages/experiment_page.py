@@ -9,9 +9,9 @@ from workbench.app.experiments.plan import CROSS_VALIDATIONS, ExperimentPlan
 from workbench.app.experiments.runner import ExperimentRunner
 from workbench.app.state import AppState
 from workbench.datasets.splits import MAX_REPEATS
-from workbench.evaluation.commands import format_experiment_command
-from workbench.evaluation.experiment import Experiment, RecipeExperiment
-from workbench.evaluation.scores import ScoredExperiment, export_scores
+from workbench.evaluation.experiments.commands import format_experiment_command
+from workbench.evaluation.experiments.experiment import Experiment, RecipeExperiment
+from workbench.evaluation.experiments.score_export import ScoredExperiment, export_scores
 from workbench.features.registry import FEATURE_SETS
 from workbench.gui import dialogs
 from workbench.gui.page import Export, Page, PageHost, PrimaryAction

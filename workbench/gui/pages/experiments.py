@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from PySide6.QtWidgets import QWidget
 
-from workbench.evaluation.comparison import CURVES
-from workbench.evaluation.experiment import Experiment
+from workbench.evaluation.experiments.comparison import CURVES
+from workbench.evaluation.experiments.experiment import Experiment
 from workbench.gui.pages.experiment_page import ExperimentPage, find_best_figure
 from workbench.gui.widgets.controls import ComboBox, create_checkbox
 from workbench.gui.widgets.key_figures import KeyFigure

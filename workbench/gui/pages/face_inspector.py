@@ -11,14 +11,14 @@ from PySide6.QtWidgets import QStackedWidget
 from workbench.app.jobs import BackgroundValue
 from workbench.app.state import AppState
 from workbench.detection.face import Face
-from workbench.evaluation.trial import Trial
 from workbench.gui.page import PageHost
 from workbench.gui.plots.chart_plot import ChartPlot
 from workbench.gui.widgets.controls import ElidedLabel, create_button, create_label
 from workbench.gui.widgets.gallery import FaceGallery, GalleryItem, Tile
 from workbench.gui.widgets.images import ImageView
 from workbench.gui.widgets.layout import Card, create_column, create_panel, create_row
-from workbench.recognition.preimages import PreImageRegressor
+from workbench.recognition.training.preimages import PreImageRegressor
+from workbench.recognition.trial import Trial
 from workbench.utils.arrays import Array
 from workbench.utils.text import format_count
 lazy from workbench.evaluation.summaries import create_convergence_chart

@@ -283,7 +283,7 @@ class IdentifyPage(Page):
         return Report("Identifications", (), [table], (), [self._shown.recognizer.recipe.as_dict()])
 
     def get_command(self) -> str:
-        from workbench.evaluation.commands import format_identify_command
+        from workbench.evaluation.experiments.commands import format_identify_command
 
         if not self._shown:
             raise WorkbenchError("Choose photos first: the command needs their paths.")

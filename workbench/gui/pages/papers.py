@@ -8,8 +8,8 @@ from workbench.app.experiments.runner import ExperimentRunner
 from workbench.app.state import AppState
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.sample import load_sample_dataset
-from workbench.evaluation.commands import format_experiment_command
-from workbench.evaluation.papers import PAPERS, Reproduction
+from workbench.evaluation.experiments.commands import format_experiment_command
+from workbench.evaluation.experiments.papers import PAPERS, Reproduction
 from workbench.gui.page import Page, PageHost, PrimaryAction
 from workbench.gui.plots.report_view import ReportView
 from workbench.gui.widgets.controls import SegmentedControl

@@ -14,8 +14,8 @@ from workbench.app.jobs import BackgroundValue
 from workbench.app.state import AppState
 from workbench.app.workspace import Run
 from workbench.datasets.dataset import Dataset
-from workbench.evaluation.commands import format_experiment_command
-from workbench.evaluation.runs import compare_runs, load_experiment, summarize_run
+from workbench.evaluation.experiments.commands import format_experiment_command
+from workbench.evaluation.experiments.history import compare_runs, load_experiment, summarize_run
 from workbench.gui import dialogs, theme
 from workbench.gui.overrides import guard_override
 from workbench.gui.page import Page, PageHost, PrimaryAction

@@ -12,8 +12,8 @@ from workbench.app.experiments.feature_space import (
     select_region_people,
 )
 from workbench.app.state import AppState
-from workbench.evaluation.decision_regions import REGION_PERSON_COUNTS
-from workbench.evaluation.projection import estimate_features, has_feature_space
+from workbench.feature_space.decision_regions import REGION_PERSON_COUNTS
+from workbench.feature_space.projection import estimate_features, has_feature_space
 from workbench.gui import theme
 from workbench.gui.overrides import guard_override
 from workbench.gui.page import Page, PageHost
@@ -32,7 +32,7 @@ from workbench.methods.registry import METHODS
 from workbench.reporting.report import Report
 from workbench.utils.arrays import Array
 from workbench.utils.text import truncate_text
-lazy from workbench.evaluation.captions import create_caption
+lazy from workbench.evaluation.experiments.captions import create_caption
 lazy from workbench.evaluation.summaries import (
     create_convergence_chart,
     create_probe_table,

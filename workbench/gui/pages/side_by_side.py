@@ -17,10 +17,9 @@ from workbench.app.experiments.side_by_side import (
     find_disagreements,
 )
 from workbench.app.state import AppState
-from workbench.evaluation.captions import create_caption, create_titles, describe_recipe
-from workbench.evaluation.commands import format_experiment_command
-from workbench.evaluation.comparison import Comparison
-from workbench.evaluation.trial import Trial
+from workbench.evaluation.experiments.captions import create_caption, create_titles, describe_recipe
+from workbench.evaluation.experiments.commands import format_experiment_command
+from workbench.evaluation.experiments.comparison import Comparison
 from workbench.gui.page import Page, PageHost
 from workbench.gui.pages.recipe_set import RecipeSetControls
 from workbench.gui.plots.scatter_controls import MARKER_LEGEND, ScatterControls
@@ -32,6 +31,7 @@ from workbench.gui.widgets.layout import Card, create_column, create_flow, creat
 from workbench.gui.widgets.placeholder import Preview
 from workbench.recognition.equivalence import explain_equivalence
 from workbench.recognition.recipe import Recipe
+from workbench.recognition.trial import Trial
 from workbench.reporting.report import Panels, Report, Table
 from workbench.reporting.styles import get_method_styles
 from workbench.utils.text import format_count, format_duration

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from workbench.app.experiments.plan import ExperimentPlan
-from workbench.evaluation.experiment import Experiment
-from workbench.evaluation.perturbations import PERTURBATIONS
-from workbench.evaluation.sweeps import (
+from workbench.evaluation.experiments.experiment import Experiment
+from workbench.evaluation.experiments.sweeps import (
     METRICS,
     Sweep,
     format_values,
     get_default_values,
     get_sweep_variables,
 )
+from workbench.evaluation.perturbations import PERTURBATIONS
 from workbench.gui.pages.experiment_page import ExperimentPage
 from workbench.gui.widgets.controls import ComboBox, describe_widget
 from workbench.gui.widgets.key_figures import KeyFigure

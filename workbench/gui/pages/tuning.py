@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QLayout, QStackedWidget
 
 from workbench.app.experiments.tuning import TuningController
 from workbench.app.state import AppState
-from workbench.evaluation.commands import format_tune_command
+from workbench.evaluation.experiments.commands import format_tune_command
 from workbench.gui.page import Page, PageHost, PrimaryAction
 from workbench.gui.plots.heat_map_view import HeatMapView
 from workbench.gui.widgets.controls import create_label

@@ -5,8 +5,8 @@ from functools import partial
 
 from PySide6.QtWidgets import QDoubleSpinBox, QWidget
 
-from workbench.evaluation.experiment import Experiment
-from workbench.evaluation.verification import DEFAULT_FAR
+from workbench.evaluation.experiments.experiment import Experiment
+from workbench.evaluation.experiments.verification import DEFAULT_FAR
 from workbench.gui.pages.experiment_page import ExperimentPage, find_best_figure
 from workbench.gui.widgets.controls import describe_widget
 from workbench.gui.widgets.key_figures import KeyFigure

@@ -112,7 +112,7 @@ class VerifierPage(Page):
         return self._report
 
     def get_command(self) -> str:
-        from workbench.evaluation.commands import format_train_command
+        from workbench.evaluation.experiments.commands import format_train_command
 
         source = self.state.get_command_source()
         return format_train_command(self.dataset, self.state.recipe, source)

@@ -7,7 +7,7 @@ from PySide6.QtCore import QPointF
 from PySide6.QtGui import QFontMetrics, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from workbench.evaluation.projection import PROJECTION_KINDS, ProjectionSettings
+from workbench.feature_space.projection import PROJECTION_KINDS, ProjectionSettings
 from workbench.gui import theme
 from workbench.gui.overrides import guard_override
 from workbench.gui.plots.markers import MarkerFill, draw_markers

@@ -7,8 +7,8 @@ import numpy as np
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QPen, QPixmap, QPolygonF
 
-from workbench.evaluation.decision_regions import DecisionRegions
-from workbench.evaluation.projection import Projection
+from workbench.feature_space.decision_regions import DecisionRegions
+from workbench.feature_space.projection import Projection
 from workbench.gui import theme
 from workbench.gui.overrides import guard_override
 from workbench.gui.plots.markers import create_transparent_pixmap

@@ -8,8 +8,8 @@ import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF
 from PySide6.QtGui import QImage, QPainter, QPen
 
-from workbench.evaluation.decision_regions import DecisionRegions
-from workbench.evaluation.projection import Projection
+from workbench.feature_space.decision_regions import DecisionRegions
+from workbench.feature_space.projection import Projection
 from workbench.gui import theme
 from workbench.gui.plots.label_layout import (
     place_labels,

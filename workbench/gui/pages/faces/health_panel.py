@@ -21,7 +21,7 @@ from workbench.gui.widgets.layout import (
     create_row,
     create_scroll_area,
 )
-from workbench.recognition.health import FINDING_TITLES, Finding
+from workbench.recognition.curation.health import FINDING_TITLES, Finding
 from workbench.utils.text import truncate_text
 
 _PAGE_SIZE = 10

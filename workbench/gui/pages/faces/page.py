@@ -15,10 +15,10 @@ from workbench.datasets.browsing import get_caption_lines, group_rows, search_ro
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.export import write_person_directories
 from workbench.datasets.images import IMAGE_SUFFIXES
-from workbench.datasets.label_choice import LabelCandidate
+from workbench.datasets.label_inference.label_choice import LabelCandidate
 from workbench.datasets.loading import preview_labels
 from workbench.datasets.names import normalize_name
-from workbench.evaluation.commands import format_inspect_command
+from workbench.evaluation.experiments.commands import format_inspect_command
 from workbench.features.cache import FeatureCache
 from workbench.gui import dialogs
 from workbench.gui.import_dialog import choose_candidate
@@ -38,8 +38,8 @@ from workbench.gui.widgets.layout import (
 )
 from workbench.gui.widgets.placeholder import Preview
 from workbench.gui.widgets.tables import TableView
-from workbench.recognition.editing import load_new_faces
-from workbench.recognition.health import (
+from workbench.recognition.curation.editing import load_new_faces
+from workbench.recognition.curation.health import (
     FINDING_TITLES,
     Finding,
     check_dataset_health,

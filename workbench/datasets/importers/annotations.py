@@ -1,0 +1,200 @@
+"""Label files among the images: lists, and Roboflow's COCO, Pascal VOC and YOLO exports."""
+
+import json
+import logging
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from xml.etree import ElementTree
+
+from workbench.datasets.directories import FileTree
+from workbench.datasets.images import Opener
+from workbench.datasets.importers.list_files import MAX_LIST_BYTES, get_path_variants, parse_table
+from workbench.datasets.label_inference.vocabulary import parse_partition
+from workbench.utils import progress
+from workbench.utils.errors import WorkbenchError
+
+_MAX_LIST_COUNT = 12
+_MIN_COVERAGE = 0.5
+_LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".lst")
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+# The tables of `identify --csv` and `--scores` list images too, but hold predictions, not labels.
+_RESULT_COLUMNS = ({"name", "score", "closest"}, {"claimed", "genuine", "score"})
+
+_logger = logging.getLogger(__name__)
+
+type Parts = tuple[str, ...]
+type Box = tuple[float, float, float, float]
+
+
+@dataclass
+class Annotation:
+    """What a label file says about one face; `box` is in shares of the image's size."""
+
+    columns: dict[str, str]
+    box: Box | None = None
+
+
+@dataclass
+class Annotations:
+    by_image: dict[Parts, list[Annotation]] = field(default_factory=dict)
+    column_numbers: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, image: Parts, annotation: Annotation) -> None:
+        """Add a face, or further columns to a face that another file described."""
+        own = self.by_image.setdefault(image, [])
+        for existing in own:
+            if existing.box == annotation.box:
+                existing.columns = annotation.columns | existing.columns
+                return
+        own.append(annotation)
+
+
+def _read_content(opener: Opener) -> bytes:
+    try:
+        with opener() as stream:
+            content = stream.read(MAX_LIST_BYTES + 1)
+    except Exception as error:  # Each archive format has its own exception types.
+        raise WorkbenchError(f"cannot be read ({error})") from error
+    if len(content) > MAX_LIST_BYTES:
+        raise WorkbenchError(f"larger than the limit of {MAX_LIST_BYTES >> 20} MB")
+    return content
+
+
+def _convert_corners(corners: Sequence[float], width: float, height: float) -> Box:
+    left, top, right, bottom = corners
+    return left / width, top / height, (right - left) / width, (bottom - top) / height
+
+
+class _AnnotationReader:
+    """Each `read_*` method yields (image, annotation) for one label file."""
+
+    def __init__(self, files: FileTree, images: Sequence[Parts]) -> None:
+        self._files = files
+        self._images = {"/".join(parts): parts for parts in images}
+        self._by_name: dict[str, list[Parts]] = defaultdict(list)
+        self._by_stem: dict[Parts, Parts] = {}
+        for parts in images:
+            self._by_name[parts[-1]].append(parts)
+            self._by_stem[*parts[:-1], PurePosixPath(parts[-1]).stem] = parts
+        self._class_names: dict[Parts, dict[int, str]] = {}
+        self.column_numbers: dict[str, int] = {}
+        self.notes: list[str] = []
+
+    def _resolve(self, label_file: Parts, text: str) -> Parts | None:
+        """Find an image relative to the label file, to the root, or by a unique file name."""
+        for variant in get_path_variants(text):
+            for base in ("/".join(label_file[:-1]), ""):
+                if image := self._images.get(posixpath.normpath(posixpath.join(base, variant))):
+                    return image
+            if len(matches := self._by_name.get(variant, [])) == 1:
+                return matches[0]
+        return None
+
+    def read_list(self, parts: Parts) -> Iterator[tuple[Parts, Annotation]]:
+        content = _read_content(self._files[parts])
+        table = parse_table(content, lambda text: self._resolve(parts, text))
+        if any(table.column_numbers.keys() >= columns for columns in _RESULT_COLUMNS):
+            return
+        self.column_numbers |= table.column_numbers
+        self.notes += table.get_notes("/".join(parts))
+        partition = parse_partition(PurePosixPath(parts[-1]).stem)[0]
+        for image, columns in table.rows:
+            box = None
+            if columns.keys() >= {*_CORNERS, "width", "height"}:
+                *corners, width, height = (
+                    float(columns.pop(name)) for name in (*_CORNERS, "width", "height")
+                )
+                box = _convert_corners(corners, width, height)
+            yield image, Annotation(({"partition": partition} if partition else {}) | columns, box)
+
+    def read_coco(self, parts: Parts) -> Iterator[tuple[Parts, Annotation]]:
+        document = json.loads(_read_content(self._files[parts]))
+        names = {category["id"]: str(category["name"]) for category in document["categories"]}
+        records = {record["id"]: record for record in document["images"]}
+        for item in document["annotations"]:
+            record = records[item["image_id"]]
+            if image := self._resolve(parts, str(record["file_name"])):
+                left, top, width, height = map(float, item["bbox"])
+                corners = (left, top, left + width, top + height)
+                box = _convert_corners(corners, record["width"], record["height"])
+                yield image, Annotation({"class": names[item["category_id"]]}, box)
+
+    def read_voc(self, parts: Parts) -> Iterator[tuple[Parts, Annotation]]:
+        if not (image := self._by_stem.get((*parts[:-1], PurePosixPath(parts[-1]).stem))):
+            return
+        root = ElementTree.fromstring(_read_content(self._files[parts]))
+        width, height = (float(root.findtext(f"size/{side}", "")) for side in ("width", "height"))
+        for item in root.iterfind("object"):
+            corners = [float(item.findtext(f"bndbox/{corner}", "")) for corner in _CORNERS]
+            box = _convert_corners(corners, width, height)
+            yield image, Annotation({"class": item.findtext("name", "").strip()}, box)
+
+    def read_yolo(self, parts: Parts) -> Iterator[tuple[Parts, Annotation]]:
+        directories = ("images" if part == "labels" else part for part in parts[:-1])
+        if not (image := self._by_stem.get((*directories, PurePosixPath(parts[-1]).stem))):
+            return
+        names = self._get_class_names(parts)
+        for line in _read_content(self._files[parts]).splitlines():
+            if cells := line.split():
+                x, y, width, height = map(float, cells[1:])
+                box = (x - width / 2, y - height / 2, width, height)
+                index = int(cells[0])
+                yield image, Annotation({"class": names.get(index, str(index))}, box)
+
+    def _get_class_names(self, parts: Parts) -> dict[int, str]:
+        import yaml
+
+        candidates = ((*parts[:depth], "data.yaml") for depth in reversed(range(len(parts))))
+        if not (file := next((file for file in candidates if file in self._files), None)):
+            return {}
+        if file not in self._class_names:
+            try:
+                names = yaml.load(_read_content(self._files[file]), yaml.BaseLoader)["names"]
+            except yaml.YAMLError as error:
+                raise WorkbenchError(str(error)) from error
+            items = names.items() if isinstance(names, dict) else enumerate(names)
+            self._class_names[file] = {int(i): name for i, name in items if isinstance(name, str)}
+        return self._class_names[file]
+
+
+def read_annotations(files: FileTree, images: Sequence[Parts]) -> Annotations:
+    """Return what the label files among `files` say, if they cover at least half of `images`."""
+    annotations = Annotations()
+    others = sorted(files.keys() - set(images), key=lambda parts: (len(parts), parts))
+    if not others:
+        return annotations
+    reader, list_count = _AnnotationReader(files, images), 0
+    for parts in others:
+        progress.check_cancelled()
+        suffix = PurePosixPath(parts[-1]).suffix.lower()
+        if suffix == ".xml":
+            read = reader.read_voc
+        elif suffix == ".txt" and "labels" in parts[:-1]:
+            read = reader.read_yolo
+        elif suffix in (*_LIST_SUFFIXES, ".json") and list_count < _MAX_LIST_COUNT:
+            read = reader.read_coco if suffix == ".json" else reader.read_list
+            list_count += 1
+        else:
+            continue
+        try:
+            found = list(read(parts))
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            ArithmeticError,
+            SyntaxError,
+            RecursionError,
+        ) as error:
+            _logger.debug("%s is not a label file: %s", "/".join(parts), error)  # Such as a README.
+            continue
+        for image, annotation in found:
+            annotations.add(image, annotation)
+    if len(annotations.by_image) < _MIN_COVERAGE * len(images):
+        return Annotations()
+    annotations.column_numbers, annotations.notes = reader.column_numbers, reader.notes
+    return annotations

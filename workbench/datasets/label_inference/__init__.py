@@ -1,0 +1,1 @@
+"""Inferring which part of a path or table names the person."""

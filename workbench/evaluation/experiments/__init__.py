@@ -1,0 +1,1 @@
+"""Experiments: their requests, reports and history."""

@@ -1,0 +1,208 @@
+"""The command line that reproduces what was done in the window.
+
+`source` overrides `dataset.origin`, for a dataset that has been saved as a model.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from workbench.datasets.dataset import Dataset
+from workbench.datasets.splits import SplitProtocol, format_conditions
+from workbench.evaluation.experiments.comparison import Comparison
+from workbench.evaluation.experiments.experiment import (
+    Experiment,
+    RecipeExperiment,
+    SplitExperiment,
+)
+from workbench.evaluation.experiments.pairs import PairVerification
+from workbench.evaluation.experiments.papers import Reproduction
+from workbench.evaluation.experiments.sweeps import Sweep, format_values
+from workbench.evaluation.experiments.verification import DEFAULT_FAR, Verification
+from workbench.evaluation.perturbations import PERTURBATIONS
+from workbench.evaluation.recipe_sets import (
+    PAPER_VARIANT,
+    apply_settings,
+    create_default_variants,
+)
+from workbench.features.embedding import get_embedding_model
+from workbench.methods.parameters import format_value
+from workbench.recognition.plugins import get_loaded_plugin_paths
+from workbench.recognition.recipe import GENERAL_SETTINGS, Recipe
+from workbench.recognition.resolution import requires_network
+from workbench.storage.model_file import is_model_file
+from workbench.utils.errors import WorkbenchError
+from workbench.utils.shell import format_command
+
+
+def get_flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def format_command_line(*words: str) -> str:
+    return format_command(["face-workbench", *words])
+
+
+def get_runtime_arguments(needs_network: bool = True) -> list[str]:
+    """Return the flags for the plug-in files and the embedding model of this process."""
+    words = [word for path in get_loaded_plugin_paths() for word in ("--plugin", str(path))]
+    if needs_network and (network_path := get_embedding_model()):
+        words += ["--embedding-model", str(network_path.absolute())]
+    return words
+
+
+def _get_setting_arguments(settings: Mapping[str, Any]) -> list[str]:
+    words = []
+    for name, value in settings.items():
+        if isinstance(value, bool):
+            words.append(get_flag(name if value else f"no_{name}"))
+        else:
+            words += [get_flag(name), format_value(value)]
+    return words
+
+
+def _get_dataset_arguments(dataset: Dataset, source: Path | None, has_recipe: bool) -> list[str]:
+    if (path := source or dataset.origin) is None:
+        if dataset.is_sample:
+            return []
+        raise WorkbenchError("The faces have been edited; save them as a model first.")
+    if is_model_file(path):  # Otherwise the flags would modify the model's stored recipe.
+        return [str(path.absolute()), *(["--preset", "default"] if has_recipe else [])]
+    return [str(path.absolute()), *dataset.import_options.as_arguments()]
+
+
+def _get_protocol_arguments(dataset: Dataset, protocol: SplitProtocol) -> list[str]:
+    kind, words = protocol.resolve_kind(dataset), []
+    if kind not in ("metadata", SplitProtocol().resolve_kind(dataset)) or kind == "given":
+        words += ["--split", kind]
+    if kind in ("random", "first") and protocol.train_per_person:
+        words += ["--train-per-person", str(protocol.train_per_person)]
+    if kind == "random":
+        words += ["--repeats", str(protocol.repeats)]
+    if kind == "k-fold":
+        words += ["--folds", str(protocol.folds)]
+    for name in ("train_where", "test_where"):
+        for condition in format_conditions(getattr(protocol, name)):
+            words += [get_flag(name), condition]
+    return [*words, "--group-by", protocol.group_by] if protocol.group_by else words
+
+
+def _get_variant_arguments(recipes: Sequence[Recipe], seed: int, has_default: bool) -> list[str]:
+    """Return flags for the shared settings, and a --variant per recipe unless they are implied."""
+    first = recipes[0]
+    if len(recipes) == 1 and first.seed == seed and not has_default:
+        return _get_setting_arguments(first.get_changes())
+    shared = {
+        name: value
+        for name, value in first.get_changes().items()
+        if name in GENERAL_SETTINGS.keys() - {"method", "seed"}
+        and all(getattr(recipe, name) == value for recipe in recipes)
+    } | ({"seed": seed} if seed else {})
+    words = _get_setting_arguments(shared)
+    if list(recipes) == create_default_variants(Recipe(), shared):
+        return words if has_default else [*words, "--variant", PAPER_VARIANT]
+    for recipe in recipes:
+        implied = apply_settings(Recipe(), shared | {"method": recipe.method}).as_dict()
+        settings = [
+            f"{name}={format_value(value)}"
+            for name, value in recipe.as_dict().items()
+            if value != implied[name]
+        ]
+        words += ["--variant", ",".join([recipe.method, *settings])]
+    return words
+
+
+def _format_dataset_command(
+    name: str, dataset: Dataset, source: Path | None, recipes: Sequence[Recipe], *words: str
+) -> str:
+    # For photos it also selects the face in a group photo, and for a model it is the verifier's.
+    needs_network = (
+        any(map(requires_network, recipes))
+        or not dataset.alignment.is_precropped
+        or name == "train"
+    )
+    source_words = _get_dataset_arguments(dataset, source, has_recipe=bool(recipes))
+    return format_command_line(name, *source_words, *words, *get_runtime_arguments(needs_network))
+
+
+def _get_experiment_arguments(experiment: RecipeExperiment) -> list[str]:
+    words: list[str] = []
+    match experiment:
+        case Comparison() if experiment.curve != "rank":
+            words += ["--curve", experiment.curve]
+        case Verification() if experiment.far != DEFAULT_FAR:
+            words += ["--far", str(experiment.far)]
+        case Sweep():
+            flag = "--perturbation" if experiment.variable in PERTURBATIONS else "--parameter"
+            words += [flag, f"{experiment.variable}={format_values(experiment.values)}"]
+            words += ["--metric", experiment.metric] if experiment.metric != "accuracy" else []
+        case PairVerification():
+            words += ["--pairs", str(experiment.pair_list.path or experiment.pair_list.file_name)]
+    if isinstance(experiment, Comparison | Verification) and experiment.tune:
+        words.append("--tune")
+    return words
+
+
+def uses_groups(experiment: Experiment, dataset: Dataset) -> bool:
+    """Return whether `group_by` affects the report or the splits of `experiment`."""
+    return isinstance(experiment, Comparison) or (
+        isinstance(experiment, SplitExperiment)
+        and experiment.protocol.resolve_kind(dataset) == "leave-one-value-out"
+    )
+
+
+def format_experiment_command(
+    experiment: Experiment, dataset: Dataset, source: Path | None = None
+) -> str:
+    if isinstance(experiment, Reproduction):
+        seed_words = ["--seed", str(experiment.seed)] if experiment.seed else []
+        return format_command_line("reproduce", experiment.paper, *seed_words)
+    assert isinstance(experiment, RecipeExperiment)
+    recipes, name, words = experiment.recipes, experiment.kind, []
+    seed = recipes[0].seed
+    if isinstance(experiment, SplitExperiment):
+        seed = experiment.protocol.seed
+        protocol = experiment.protocol
+        if not uses_groups(experiment, dataset):
+            protocol = replace(protocol, group_by=None)
+        words += _get_protocol_arguments(dataset, protocol)
+    if isinstance(experiment, Comparison | PairVerification):
+        name = "evaluate" if len(recipes) == 1 and recipes[0].seed == seed else "compare"
+    words += _get_variant_arguments(recipes, seed, has_default=name in ("compare", "verify"))
+    words += _get_experiment_arguments(experiment)
+    if isinstance(experiment, Sweep) and experiment.variable == "features":
+        recipes += tuple(recipes[0].changed(features=value) for value in experiment.values)
+    return _format_dataset_command(name, dataset, source, recipes, *words)
+
+
+def format_evaluate_command(
+    dataset: Dataset, recipe: Recipe, protocol: SplitProtocol, source: Path | None = None
+) -> str:
+    return format_experiment_command(Comparison((recipe,), protocol), dataset, source)
+
+
+def format_tune_command(
+    dataset: Dataset, recipe: Recipe, protocol: SplitProtocol, source: Path | None = None
+) -> str:
+    words = _get_protocol_arguments(dataset, protocol) + _get_setting_arguments(
+        recipe.get_changes()
+    )
+    return _format_dataset_command("tune", dataset, source, [recipe], *words)
+
+
+def format_train_command(dataset: Dataset, recipe: Recipe, source: Path | None = None) -> str:
+    words = ["-o", "faces.fwm", *_get_setting_arguments(recipe.get_changes())]
+    return _format_dataset_command("train", dataset, source, [recipe], *words)
+
+
+def format_inspect_command(
+    dataset: Dataset, source: Path | None = None, finder: str = "auto"
+) -> str:
+    words = ["--finder", finder] if finder != "auto" else []
+    return _format_dataset_command("inspect", dataset, source, [], *words)
+
+
+def format_identify_command(model_path: Path, paths: Iterable[Path]) -> str:
+    words = (str(path.absolute()) for path in (model_path, *paths))
+    return format_command_line("identify", *words, *get_runtime_arguments())

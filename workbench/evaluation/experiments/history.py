@@ -1,0 +1,155 @@
+"""Restoring, summarizing and comparing finished runs, which are stored as JSON."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from workbench.evaluation.experiments.captions import make_titles_unique
+from workbench.evaluation.experiments.comparison import Comparison
+from workbench.evaluation.experiments.experiment import Experiment
+from workbench.evaluation.experiments.pairs import PairVerification
+from workbench.evaluation.experiments.papers import Reproduction
+from workbench.evaluation.experiments.sweeps import Sweep
+from workbench.evaluation.experiments.verification import Verification
+from workbench.reporting.report import Chart, Estimate, Report, Table, find_best_cells
+from workbench.reporting.serialization import deserialize_report
+from workbench.reporting.styles import get_curve_style
+from workbench.utils.errors import WorkbenchError
+
+_EXPERIMENT_TYPES: dict[str, type[Experiment]] = {
+    each.kind: each for each in (Comparison, Verification, Sweep, PairVerification, Reproduction)
+}
+
+
+class StoredRun(Protocol):
+    """A finished run. `report` is the result of `serialize_report`."""
+
+    @property
+    def title(self) -> str: ...
+    @property
+    def report(self) -> Mapping[str, Any]: ...
+    @property
+    def fingerprint(self) -> str: ...
+
+
+def load_experiment(values: Mapping[str, Any]) -> Experiment:
+    """Invert `Experiment.as_dict`; raise `WorkbenchError` if it is malformed or needs a plug-in."""
+    try:
+        return _EXPERIMENT_TYPES[values["kind"]].from_dict(values)
+    except WorkbenchError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise WorkbenchError(f"The stored experiment is malformed: {error!r:.120}") from error
+
+
+def _get_number(entry: Mapping[str, Any], key: str) -> float | None:
+    return float(entry[key]) if type(entry.get(key)) in (int, float) else None
+
+
+def _get_entries(data: Any) -> list[Mapping[str, Any]]:
+    """Return the per-recipe results that have a single accuracy."""
+    results = data.get("results") if isinstance(data, Mapping) else None
+    entries = [e for e in results if isinstance(e, Mapping)] if isinstance(results, list) else []
+    return [entry for entry in entries if _get_number(entry, "accuracy") is not None]
+
+
+def summarize_run(run: StoredRun) -> str:
+    """Return one line with the best result of `run` and its split."""
+    data = run.report.get("data")
+    split = str(data.get("split", "")) if isinstance(data, Mapping) else ""
+    if not (entries := _get_entries(data)):
+        return split or str(run.report.get("title", ""))
+    best = max(entries, key=lambda entry: entry["accuracy"])
+    return f"{best.get('title')}: {best['accuracy']:.2f}%; {split}".removesuffix("; ")
+
+
+def _join_captions(captions: Mapping[str, str]) -> str:
+    titles_by_caption: dict[str, list[str]] = {}
+    for title, caption in captions.items():
+        titles_by_caption.setdefault(caption, []).append(title)
+    return " ".join(f"{' and '.join(t)}: {text}" for text, t in titles_by_caption.items() if text)
+
+
+def _create_summary_table(reports: Mapping[str, Report], is_comparable: bool) -> Table:
+    rows = [
+        [
+            title,
+            str(entry.get("title", "")),
+            Estimate(float(entry["accuracy"]), _get_number(entry, "std") or None),
+            _get_number(entry, "eer"),
+        ]
+        for title, report in reports.items()
+        for entry in _get_entries(report.data)
+    ]
+    captions = {title: next(iter(report.text), "") for title, report in reports.items()}
+    best = find_best_cells(rows, {2: True, 3: False}) if is_comparable else ()
+    heading = ["Run", "Recipe", "Accuracy (%)", "EER (%)"]
+    return Table("Runs", heading, rows, caption=_join_captions(captions), best=best)
+
+
+def _stack_tables(tables: Mapping[str, Table], is_comparable: bool) -> Table:
+    """Stack tables with one heading. The best of a column is the best of the runs' own."""
+    first = next(iter(tables.values()))
+    rows = [[title, *row] for title, table in tables.items() for row in table.rows]
+    directions: dict[int, bool] = {}
+    for table in tables.values() if is_comparable and first.heading[0] == "Recipe" else ():
+        for column in range(len(table.heading)):
+            marked = {cell for cell in map(tuple, table.best) if cell[1] == column}
+            highest, lowest = (set(find_best_cells(table.rows, {column: d})) for d in (True, False))
+            if marked and highest != lowest:
+                directions[column + 1] = marked == highest
+    caption = _join_captions({title: table.caption for title, table in tables.items()})
+    best = find_best_cells(rows, directions)
+    return Table(first.title, ["Run", *first.heading], rows, first.decimals, caption, best)
+
+
+def _overlay_charts(charts: Mapping[str, Chart]) -> Chart:
+    series = [
+        replace(each, label=f"{title}: {each.label}")
+        for title, chart in charts.items()
+        for each in chart.series
+    ]
+    limits: dict[str, Any] = {}
+    for name in ("x_limits", "y_limits"):
+        ranges = [getattr(chart, name) for chart in charts.values()]
+        limits[name] = (
+            (min(r[0] for r in ranges), max(r[1] for r in ranges)) if all(ranges) else None
+        )
+    return replace(
+        next(iter(charts.values())),
+        series=[replace(each, style=get_curve_style(index)) for index, each in enumerate(series)],
+        caption=_join_captions({title: chart.caption for title, chart in charts.items()}),
+        **limits,
+    )
+
+
+def compare_runs(runs: Sequence[StoredRun]) -> Report:
+    """Return one report of `runs`: their results, with like tables stacked and curves overlaid."""
+    if not runs:
+        raise WorkbenchError("Select at least one run to compare.")
+    titles = make_titles_unique([run.title for run in runs])
+    reports = {t: deserialize_report(run.report) for t, run in zip(titles, runs, strict=True)}
+    text = []
+    if len({run.fingerprint for run in runs}) > 1:
+        text.append("These runs used different images or names, so they are not comparable.")
+    elif len({str(report.data.get("split")) for report in reports.values()}) > 1:
+        text.append("These runs used different splits, so they did not test the same images.")
+    is_comparable = not text
+    like_tables: dict[Any, dict[str, Table]] = {}
+    like_charts: dict[Any, dict[str, Chart]] = {}
+    for title, report in reports.items():
+        for table in report.tables:
+            like_tables.setdefault((table.title, *table.heading), {})[title] = table
+        for chart in report.figures:
+            if isinstance(chart, Chart):
+                key = chart.title, chart.x_label, chart.x_scale, chart.y_scale, *chart.x_categories
+                like_charts.setdefault(key, {})[title] = chart
+    tables = [_stack_tables(each, is_comparable) for each in like_tables.values() if len(each) > 1]
+    if (summary := _create_summary_table(reports, is_comparable)).rows:
+        tables.insert(0, summary)
+    figures = [_overlay_charts(each) for each in like_charts.values() if len(each) > 1]
+    if not tables and not figures:
+        text.append("These runs have no table or curve in common.")
+    recipes = [recipe for report in reports.values() for recipe in report.recipes]
+    data = {"runs": [{"title": title, **report.data} for title, report in reports.items()]}
+    return Report("Comparison of runs", text, tables, figures, recipes, data)

@@ -1,0 +1,1 @@
+"""Two-dimensional views of a method's feature space."""

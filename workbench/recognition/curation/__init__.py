@@ -1,0 +1,1 @@
+"""Checking, clustering and editing labelled faces."""

@@ -1,0 +1,1 @@
+"""The rule that accepts or refuses a method's best person."""

@@ -1,0 +1,1 @@
+"""Fitting a recipe's method to the rows of a dataset."""

@@ -1,0 +1,413 @@
+"""Fitting a recipe to rows of a dataset."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from workbench.datasets.dataset import Dataset
+from workbench.features.cache import FeatureCache
+from workbench.features.registry import FEATURE_SETS
+from workbench.methods.interpolation import Interpolation, compute_min_pivot, solve_interpolation
+from workbench.methods.kernels import Kernel, check_kernel_matrix
+from workbench.methods.linear_algebra import CholeskyFactor
+from workbench.methods.parameters import PARAMETERS
+from workbench.methods.registry import METHODS
+from workbench.recognition.recipe import Recipe
+from workbench.recognition.resolution import get_recipe_extractors, resolve_recipe
+from workbench.recognition.training.class_balance import (
+    compute_impostor_label_scores,
+    create_kernel_correction,
+    create_neighbor_correction,
+)
+from workbench.recognition.training.feature_matrix import FeatureMatrix, FeaturePart
+from workbench.recognition.training.fitted_model import (
+    Convergence,
+    FittedModel,
+    PackedFactor,
+    get_extractor_ids,
+)
+from workbench.recognition.training.fusion import apply_fusion_weights
+from workbench.recognition.training.memory import FACTOR_ROW_RANGE, check_memory
+from workbench.recognition.training.projections import (
+    KernelProjection,
+    LinearProjection,
+    PluginProjection,
+    translate_plugin_errors,
+)
+from workbench.utils import progress
+from workbench.utils.arrays import Array, compute_class_means
+from workbench.utils.errors import WorkbenchError
+
+# Called after each iteration with a function that builds the current model.
+type IterationCallback = Callable[[Callable[[], FittedModel]], None]
+
+# An embedding puts all pairs of different people at about the median distance, and a person's own
+# images much closer, so a narrower Gaussian kernel than usual separates them better.
+EMBEDDING_GAMMA_FACTOR = 3
+# An update keeps gamma and the fusion weights, until the model has grown by this factor.
+_MAX_GROWTH = 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """The weighted input features and labels of some rows, shared by fits of any method.
+
+    Attributes
+    ----------
+    rows, classes, labels, extractor_ids
+        As in `FittedModel`.
+    groups : ndarray of shape (n_samples,)
+        Rows that must be held out together share a value.
+    inputs : FeatureMatrix
+    """
+
+    rows: Array
+    classes: Array
+    labels: Array
+    groups: Array
+    inputs: FeatureMatrix
+    extractor_ids: tuple[str, ...]
+
+    def select_rows(self, indices: Array) -> TrainingSet:
+        """Return a subset, with the same weights."""
+        present, labels = np.unique(self.labels[indices], return_inverse=True)
+        return replace(
+            self,
+            rows=self.rows[indices],
+            classes=self.classes[present],
+            labels=labels,
+            groups=self.groups[indices],
+            inputs=self.inputs.select_rows(indices),
+        )
+
+    def uses_mirror(self, recipe: Recipe) -> bool:
+        return recipe.mirror and self.inputs.can_mirror
+
+    def create_kernel(self, recipe: Recipe) -> Kernel:
+        """Return the kernel of `recipe`, with an automatic gamma estimated from these rows."""
+        defaults = {name: parameter.default for name, parameter in PARAMETERS.items()}
+        settings = defaults | dict(METHODS[recipe.method].fixed_settings) | recipe.parameters
+        gamma = settings["gamma"] or self.inputs.estimate_gamma(settings["kernel"])
+        is_automatic_gaussian = settings["kernel"] == "rbf" and not settings["gamma"]
+        if is_automatic_gaussian and FEATURE_SETS[recipe.features].uses_embedding:
+            gamma *= EMBEDDING_GAMMA_FACTOR
+        return Kernel(
+            settings["kernel"],
+            gamma * settings["gamma_scale"],
+            settings["degree"],
+            settings["coef0"],
+        )
+
+    def compute_kernel_matrix(self, recipe: Recipe, kernel: Kernel) -> tuple[Array, list[str]]:
+        """Return the kernel matrix and notes on it. Raises `WorkbenchError` if it is constant."""
+        matrix = self.inputs.compute_kernel(kernel, mirror=self.uses_mirror(recipe))
+        return matrix, check_kernel_matrix(matrix, kernel.name, self.inputs.to_array)
+
+    def get_ridge(self, recipe: Recipe) -> float | None:
+        """Return the ridge for `compute_kernel_matrix`.
+
+        Training on mirror images too gives each pair equal coefficients, so it is the same as
+        the averaged kernel with half the ridge, at an eighth of the cost.
+        """
+        ridge = recipe.parameters["ridge"]
+        return ridge and ridge / (2 if self.uses_mirror(recipe) else 1)
+
+    def create_kernel_estimator(self, recipe: Recipe) -> Any:
+        """Return the unfitted estimator for `compute_kernel_matrix`."""
+        estimator = recipe.create_estimator()
+        # Not `set_params`: the kernel of DCV is not one of its parameters.
+        estimator.kernel, estimator.ridge = "precomputed", self.get_ridge(recipe)
+        if decision := resolve_decision(recipe):
+            estimator.decision = decision
+        return estimator
+
+    def to_arrays(self, recipe: Recipe) -> tuple[Array, Array]:
+        """Return X and y, followed by the mirror images if `recipe` uses them."""
+        if not self.uses_mirror(recipe):
+            return self.inputs.to_array(), self.labels
+        X = np.vstack([self.inputs.to_array(), self.inputs.to_array(mirrored=True)])
+        return X, np.tile(self.labels, 2)
+
+
+def resolve_decision(recipe: Recipe) -> str | None:
+    """Return "score" or "distance", or None if the method has no such parameter.
+
+    The paper's distance is the better rule on gray values, and the label score on descriptors.
+    """
+    if (decision := recipe.parameters.get("decision")) != "auto":
+        return decision
+    feature_set = FEATURE_SETS.get(recipe.features)
+    factory = feature_set and feature_set.factory
+    is_image = factory and factory(recipe.preprocess, recipe.image_dimensions).image_shape
+    return "distance" if is_image else "score"
+
+
+def create_training_set(
+    dataset: Dataset, recipe: Recipe, rows: Array | None = None, cache: FeatureCache | None = None
+) -> TrainingSet:
+    """Extract and weight the features of `rows` (default: all) for a resolved `recipe`."""
+    selected = np.arange(len(dataset)) if rows is None else np.asarray(rows, int)
+    if not len(selected):
+        raise WorkbenchError("There are no training images; rows is empty.")
+    classes, labels = np.unique(dataset.labels[selected], return_inverse=True)
+    check_memory(len(dataset), len(classes), recipe, len(selected))
+    extractors, groups = get_recipe_extractors(recipe), dataset.groups[selected]
+    if rows is None or cache is not None:
+        inputs = FeatureMatrix.from_dataset(dataset, extractors, cache)
+        inputs = inputs if rows is None else inputs.select_rows(selected)
+    else:
+        inputs = FeatureMatrix.from_faces([dataset.faces[row] for row in selected], extractors)
+    inputs = apply_fusion_weights(inputs, labels, groups)
+    return TrainingSet(
+        selected, classes, labels, groups, inputs, get_extractor_ids(recipe, extractors)
+    )
+
+
+def get_input_features(
+    dataset: Dataset, recipe: Recipe, cache: FeatureCache | None = None
+) -> Array:
+    """Return the features (n_images, size) that the method of `recipe` would be given."""
+    recipe = resolve_recipe(recipe, dataset)
+    inputs = FeatureMatrix.from_dataset(dataset, get_recipe_extractors(recipe), cache)
+    return apply_fusion_weights(inputs, dataset.labels, dataset.groups).to_array()
+
+
+def fit_model(
+    dataset: Dataset,
+    recipe: Recipe,
+    rows: Array | None = None,
+    cache: FeatureCache | None = None,
+    on_iteration: IterationCallback | None = None,
+) -> FittedModel:
+    """Fit any registered method.
+
+    Parameters
+    ----------
+    dataset : Dataset
+    recipe : Recipe
+    rows : ndarray, optional
+        The training rows; by default all.
+    cache : FeatureCache, optional
+        Fits that share it compute features and pairwise measures once.
+    on_iteration : callable, optional
+        An iterative method calls it with a function that builds the current model.
+
+    Returns
+    -------
+    FittedModel
+
+    Raises
+    ------
+    WorkbenchError
+        If the method cannot be fitted to these rows, or the job exceeds the memory limit.
+    """
+    recipe = resolve_recipe(recipe, dataset)
+    training = create_training_set(dataset, recipe, rows, cache)
+    keep_factor = rows is None and len(dataset) in FACTOR_ROW_RANGE
+    return fit_training_set(training, recipe, on_iteration, keep_factor)
+
+
+def fit_training_set(
+    training: TrainingSet,
+    recipe: Recipe,
+    on_iteration: IterationCallback | None = None,
+    keep_factor: bool = False,
+) -> FittedModel:
+    """Fit the method of a resolved `recipe` to prepared features."""
+    spec = METHODS[recipe.method]
+    progress.report_progress(f"Training {recipe.title}")
+    if spec.is_plugin:
+        return _fit_plugin(training, recipe)
+    estimator = recipe.create_estimator()  # Imports scikit-learn, which is not training time.
+    if not spec.uses_sample_kernel:
+        return _fit_subspace(training, recipe, estimator, on_iteration)
+    training.inputs.load_tables(Kernel(estimator.kernel).metric)
+    start_time = time.perf_counter()
+    if len(training.classes) < 2:
+        raise WorkbenchError(
+            f"{recipe.title} distinguishes people, and there is only one person; add a second."
+        )
+    kernel = training.create_kernel(recipe)
+    matrix, notes = training.compute_kernel_matrix(recipe, kernel)
+    solution = solve_interpolation(matrix, training.labels, training.get_ridge(recipe))
+    factor = None
+    if keep_factor:
+        factor = PackedFactor(*solution.factor.pack(matrix.dtype), solution.ridge, len(matrix))
+    impostors = compute_impostor_label_scores(solution)
+    # Both matrices are released before the eigenproblem, which is as large with many classes.
+    solution = replace(solution, factor=CholeskyFactor(()))
+    del matrix
+    model = _create_kernel_model(training, recipe, kernel, solution, impostors, notes)
+    return replace(model, factor=factor, seconds=time.perf_counter() - start_time)
+
+
+def update_model(
+    model: FittedModel,
+    previous_dataset: Dataset,
+    dataset: Dataset,
+    cache: FeatureCache | None = None,
+) -> FittedModel:
+    """Fit the recipe of `model` to all of `dataset`, an edited copy of `previous_dataset`.
+
+    The stored features go into `cache`, so none is extracted twice. If faces were only appended or
+    relabeled, a large kernel model extends its Cholesky factor, and keeps its gamma and fusion
+    weights.
+    """
+    if cache is None:
+        cache = FeatureCache()
+    model.seed_cache(previous_dataset, cache)
+    try:
+        if updated := _extend_model(model, previous_dataset, dataset, cache):
+            return updated
+    except np.linalg.LinAlgError:
+        pass  # The new rows make the matrix singular, so a full fit raises the ridge.
+    return fit_model(dataset, model.recipe, cache=cache)
+
+
+def _extend_model(
+    model: FittedModel, previous_dataset: Dataset, dataset: Dataset, cache: FeatureCache | None
+) -> FittedModel | None:
+    """Return None where the factor cannot be reused."""
+    recipe, kernel, packed, size = model.recipe, model.kernel, model.factor, len(previous_dataset)
+    if not (
+        packed
+        and kernel
+        and len(dataset.people) > 1
+        and len(model.rows) == size <= len(dataset) <= _MAX_GROWTH * packed.initial_size
+        and all(
+            a.digest == b.digest
+            for a, b in zip(previous_dataset.faces, dataset.faces, strict=False)
+        )
+        and model.has_current_extractors()
+    ):
+        return None
+    check_memory(len(dataset), len(dataset.people), recipe)
+    start_time = time.perf_counter()
+    inputs, factor = model.training, CholeskyFactor.unpack(packed.values, packed.boundaries)
+    if len(dataset) > size:
+        extractors = get_recipe_extractors(recipe)
+        added = FeatureMatrix.from_faces(dataset.faces[size:], extractors, cache)
+        parts = tuple(map(FeaturePart.append_rows, inputs.parts, added.parts, strict=True))
+        inputs = FeatureMatrix(parts, model.weights)
+        mirror = recipe.mirror and inputs.can_mirror
+        new_rows = added.with_weights(model.weights).compute_kernel(kernel, inputs, mirror)
+        factor = factor.extend(new_rows, packed.ridge, compute_min_pivot(new_rows.diagonal(size)))
+        values, boundaries = factor.pack(packed.values.dtype)
+        packed = replace(packed, values=values, boundaries=boundaries)
+    training = TrainingSet(
+        np.arange(len(dataset)),
+        np.arange(len(dataset.people)),
+        dataset.labels,
+        dataset.groups,
+        replace(inputs, keys=()),
+        model.extractor_ids,
+    )
+    solution = Interpolation.from_factor(factor, dataset.labels, packed.ridge)
+    updated = _create_kernel_model(
+        training, recipe, kernel, solution, compute_impostor_label_scores(solution), []
+    )
+    return replace(updated, factor=packed, seconds=time.perf_counter() - start_time)
+
+
+def _create_model(training: TrainingSet, recipe: Recipe, **fields: Any) -> FittedModel:
+    return FittedModel(
+        recipe,
+        training.rows,
+        training.classes,
+        training.labels,
+        training.inputs.detach_cache(),
+        training.extractor_ids,
+        **fields,
+    )
+
+
+def _create_kernel_model(
+    training: TrainingSet,
+    recipe: Recipe,
+    kernel: Kernel,
+    solution: Interpolation,
+    impostors: tuple[Array, Array] | None,
+    notes: list[str],
+) -> FittedModel:
+    estimator = training.create_kernel_estimator(recipe).fit_solution(solution)
+    correction = impostors and create_kernel_correction(estimator, training.labels, *impostors)
+    mirror = training.uses_mirror(recipe)
+    return _create_model(
+        training,
+        recipe,
+        projection=KernelProjection(
+            kernel, mirror, estimator.dual_coef_, estimator.intercept_, estimator.axes_
+        ),
+        matcher=estimator.matcher_,
+        size_correction=correction,
+        prototypes=estimator.prototypes_,
+        notes=(*notes, *estimator.notes_),
+        estimator=estimator,
+    )
+
+
+def _fit_subspace(
+    training: TrainingSet, recipe: Recipe, estimator: Any, on_iteration: IterationCallback | None
+) -> FittedModel:
+    is_iterative, start_time = METHODS[recipe.method].is_iterative, time.perf_counter()
+
+    def create_model(fitted: Any) -> FittedModel:
+        convergence = None
+        if is_iterative:
+            convergence = Convergence(fitted.curve_label, tuple(fitted.curve_), fitted.converged_)
+        return _create_model(
+            training,
+            recipe,
+            projection=LinearProjection(fitted.mean_, fitted.components_),
+            matcher=fitted.matcher_,
+            size_correction=create_neighbor_correction(fitted.matcher_, training.labels),
+            prototypes=fitted.prototypes_,
+            notes=tuple(fitted.notes_),
+            seconds=time.perf_counter() - start_time,
+            convergence=convergence,
+            estimator=fitted,
+        )
+
+    def forward_iteration(get_estimator: Callable[[], Any]) -> None:
+        if on_iteration:
+            on_iteration(lambda: create_model(get_estimator()))
+
+    X, y = training.to_arrays(recipe)
+    if is_iterative:
+        return create_model(estimator.fit_iteratively(X, y, forward_iteration))
+    return create_model(estimator.fit(X, y))
+
+
+def _fit_plugin(training: TrainingSet, recipe: Recipe) -> FittedModel:
+    from sklearn.base import clone
+
+    X, y = training.to_arrays(recipe)
+    with translate_plugin_errors(recipe.method, "train"):
+        # A factory may return the same object every time, which parallel fits would share.
+        classifier = clone(recipe.create_estimator(), safe=False)
+        if not (hasattr(classifier, "fit") and hasattr(classifier, "predict")):
+            raise TypeError(
+                "its factory must return a classifier with fit and predict; got "
+                f"{type(classifier).__name__}"
+            )
+        parameters = classifier.get_params() if hasattr(classifier, "get_params") else {}
+        for name, value in parameters.items():
+            if name.rpartition("__")[2] == "random_state" and value is None:
+                classifier.set_params(**{name: recipe.seed})
+        start_time = time.perf_counter()
+        classifier.fit(X, y)
+        seconds = time.perf_counter() - start_time
+    projection = PluginProjection(recipe.method, classifier, len(training.classes))
+    scores = projection.project(training.inputs, training.inputs)
+    return _create_model(
+        training,
+        recipe,
+        projection=projection,
+        matcher=None,
+        prototypes=compute_class_means(scores, training.labels),
+        seconds=seconds,
+        estimator=classifier,
+    )
