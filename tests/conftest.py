@@ -10,13 +10,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 SHARED_DIRECTORY = Path(__file__).resolve().parents[2] / "shared"
-TEST_NETWORK = SHARED_DIRECTORY / "models" / "mobilefacenet.onnx"
+MODEL_DIRECTORY = SHARED_DIRECTORY / "models"
 
 _home_directory = tempfile.TemporaryDirectory()
 os.environ |= {
     "FACE_WORKBENCH_CACHE": f"{_home_directory.name}/cache",
-    "FACE_WORKBENCH_EMBEDDING_MODEL": str(TEST_NETWORK) if TEST_NETWORK.exists() else "",
-    "FACE_WORKBENCH_MODELS": str(SHARED_DIRECTORY / "models"),
+    "FACE_WORKBENCH_EMBEDDING_MODEL": "",
+    "FACE_WORKBENCH_MODELS": str(MODEL_DIRECTORY),
     "HF_HUB_OFFLINE": "1",
     "MPLCONFIGDIR": f"{_home_directory.name}/matplotlib",
     "QT_QPA_PLATFORM": os.environ.get("FACE_WORKBENCH_TEST_PLATFORM", "offscreen"),
@@ -76,18 +76,33 @@ def feature_cache():
 
 @pytest.fixture(scope="session")
 def network(shared):
-    """The path of the embedding network, which the environment already selects."""
-    return TEST_NETWORK
+    """The path of SFace, which the environment already selects."""
+    return MODEL_DIRECTORY / "face_recognition_sface_2021dec.onnx"
+
+
+@pytest.fixture(scope="session")
+def second_network(shared):
+    """The path of another embedding network."""
+    return MODEL_DIRECTORY / "mobilefacenet.onnx"
+
+
+@pytest.fixture(scope="session")
+def detector_directory(tmp_path_factory):
+    """A model directory that holds YuNet alone, or nothing without ../shared."""
+    directory = tmp_path_factory.mktemp("detector")
+    for path in MODEL_DIRECTORY.glob("*yunet*.onnx"):
+        shutil.copy(path, directory)
+    return directory
 
 
 @pytest.fixture
-def no_network(monkeypatch):
+def no_network(monkeypatch, detector_directory):
     """No embedding network is available."""
-    monkeypatch.setenv("FACE_WORKBENCH_EMBEDDING_MODEL", "")
+    monkeypatch.setenv("FACE_WORKBENCH_MODELS", str(detector_directory))
 
 
 @pytest.fixture
-def offline(no_network, monkeypatch, tmp_path_factory):
+def offline(monkeypatch, tmp_path_factory):
     """Neither an embedding network nor YuNet is available."""
     monkeypatch.setenv("FACE_WORKBENCH_MODELS", str(tmp_path_factory.mktemp("models")))
 
