@@ -9,7 +9,7 @@ from workbench.datasets.dataset import create_empty_dataset
 from workbench.features.embedding import EMBEDDING_MODEL_VARIABLE
 from workbench.recognition.open_set.similarity import get_similarity_model
 from workbench.utils.parallel import map_parallel
-from workbench.video.analysis import find_appearances, find_best_shots
+from workbench.video.analysis import find_appearances, find_best_samples
 from workbench.video.pipeline import create_aligner
 from workbench.video.sources import VideoFile
 
@@ -17,7 +17,7 @@ from workbench.video.sources import VideoFile
 def score_clips(enrollment_clip, clips):
     """Return (is genuine, is named, appearance count) for each of the other `clips`."""
     aligner, person = create_aligner(), enrollment_clip.parent.name
-    faces = find_best_shots(VideoFile(enrollment_clip), aligner)
+    faces = find_best_samples(VideoFile(enrollment_clip), aligner)
     dataset = create_empty_dataset(aligner.config).add_faces(faces, [person] * len(faces))
     recognizer, results = Recognizer(dataset), []
     for clip in clips:

@@ -8,10 +8,10 @@ import pytest
 
 from workbench.detection.face import Face
 from workbench.recognition.recognizer import Identification
-from workbench.video.appearances import MAX_APPEARANCES_WITH_SHOTS, AppearanceLog, Rejection
+from workbench.video.appearances import MAX_APPEARANCES_WITH_SAMPLES, AppearanceLog, Rejection
 from workbench.video.attendance import compute_attendance, create_attendance_table
 from workbench.video.events import EventDetector
-from workbench.video.shots import Shot, select_shots
+from workbench.video.samples import FaceSample, select_samples
 from workbench.video.sources import VideoFile
 from workbench.video.tracking import TrackedFace
 
@@ -20,9 +20,9 @@ DESCRIPTORS = np.eye(400)
 _serial_numbers = itertools.count(1)
 
 
-def create_shot(descriptor, quality=1.0):
+def create_sample(descriptor, quality=1.0):
     pixels = np.random.default_rng(next(_serial_numbers)).integers(0, 255, (4, 4, 3), np.uint8)
-    return Shot(Face(pixels), descriptor, quality, "", True)
+    return FaceSample(Face(pixels), descriptor, quality, "", True)
 
 
 def create_face(person, name=None, start=0, track_id=None):
@@ -31,7 +31,7 @@ def create_face(person, name=None, start=0, track_id=None):
         (0, 0, 10, 10),
         start,
         is_confirmed=True,
-        shots=tuple(create_shot(DESCRIPTORS[person]) for _ in range(10)),
+        samples=tuple(create_sample(DESCRIPTORS[person]) for _ in range(10)),
         descriptor=DESCRIPTORS[person],
         identification=Identification(name, 0.9 if name else 0.1, (), (), None),
     )
@@ -68,24 +68,24 @@ def test_a_glimpse_of_an_unknown_face_is_no_appearance():
     assert get_names(log) == ["Bob"]
 
 
-def test_stored_faces_are_bounded_and_a_rare_visitor_outlasts_a_frequent_one():
+def test_stored_faces_are_bounded_and_a_rare_group_outlasts_a_frequent_one():
     log = AppearanceLog()
     rare_id = add_appearance(log, 0)
-    for _ in range(2 * MAX_APPEARANCES_WITH_SHOTS):
+    for _ in range(2 * MAX_APPEARANCES_WITH_SAMPLES):
         add_appearance(log, 1)
-    assert [len(visitor.appearances) for visitor in log.get_visitors()] == [160, 1]
-    assert log.get_appearance(rare_id).shots
+    assert [len(group.appearances) for group in log.get_unknown_groups()] == [160, 1]
+    assert log.get_appearance(rare_id).samples
     for person in range(2, 200):
         add_appearance(log, person)
-    assert len(log.get_visitors()) == MAX_APPEARANCES_WITH_SHOTS
-    assert sum(len(each.shots) for each in log.get_appearances()) < 350
+    assert len(log.get_unknown_groups()) == MAX_APPEARANCES_WITH_SAMPLES
+    assert sum(len(each.samples) for each in log.get_appearances()) < 350
 
 
-def test_rescoring_names_a_visitors_appearances_that_lost_their_shots():
+def test_rescoring_names_a_groups_appearances_that_lost_their_samples():
     log = AppearanceLog()
-    for _ in range(MAX_APPEARANCES_WITH_SHOTS + 5):
+    for _ in range(MAX_APPEARANCES_WITH_SAMPLES + 5):
         add_appearance(log, 0)
-    scored_ids = [each.track_id for each in log.get_appearances() if each.shots]
+    scored_ids = [each.track_id for each in log.get_appearances() if each.samples]
     for name in ("Ann", None):
         log.set_recognized_names(dict.fromkeys(scored_ids, (name, 0.9)))
         assert set(get_names(log)) == {name}
@@ -126,13 +126,13 @@ def test_every_enter_event_has_one_exit(names, expected):
     assert [(event.kind, event.name, event.time) for event in events] == expected
 
 
-def test_shot_selection_prefers_variety_and_drops_poor_shots():
+def test_sample_selection_prefers_variety_and_drops_poor_samples():
     def create_view(angle, axis, quality=1.0):
-        return create_shot(
+        return create_sample(
             np.cos(angle) * DESCRIPTORS[0] + np.sin(angle) * DESCRIPTORS[axis], quality
         )
 
     repeats = [create_view(0.3, 1) for _ in range(2)]
     views = [create_view(0.3, axis, 0.9) for axis in (2, 3, 4)]
-    selected = select_shots([*repeats, *views, create_view(0.3, 6, 0.2)], 4)
+    selected = select_samples([*repeats, *views, create_view(0.3, 6, 0.2)], 4)
     assert set(selected) == {repeats[0], *views}

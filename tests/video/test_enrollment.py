@@ -4,8 +4,8 @@ import pytest
 from testkit.footage import PORTRAITS, create_clip, create_scene, write_frames, write_video
 from workbench import WorkbenchError
 from workbench.datasets.dataset import create_empty_dataset
-from workbench.video.analysis import find_best_shots, identify_shots
-from workbench.video.enrollment import TARGET_SHOT_COUNT, GuidedEnrollment
+from workbench.video.analysis import find_best_samples, identify_samples
+from workbench.video.enrollment import TARGET_SAMPLE_COUNT, GuidedEnrollment
 from workbench.video.pipeline import create_aligner, create_tracker
 from workbench.video.sources import Frame, VideoFile
 
@@ -38,27 +38,27 @@ def get_closest_people(recognizer, faces):
 )
 def test_poor_frames_are_not_captured(networks, degrade, hint):
     progress = run_enrollment(Frame(degrade(f.image), f.time) for f in create_clip([BOB], 8))
-    assert progress.shots == ()
+    assert progress.samples == ()
     assert progress.hint.startswith(hint)
 
 
-def test_a_still_face_gives_one_shot_and_a_prompt_to_move(networks):
+def test_a_still_face_gives_one_sample_and_a_prompt_to_move(networks):
     progress = run_enrollment(Frame(ANN, index / 5) for index in range(20))
-    assert (len(progress.shots), progress.is_finished) == (1, False)
+    assert (len(progress.samples), progress.is_finished) == (1, False)
     assert "Move" in progress.hint
 
 
 def test_a_guided_enrollment_finishes_with_different_views(recognizer):
     progress = run_enrollment(create_clip(map(create_scene, PORTRAITS[1]), 14, frame_rate=10))
     assert progress.is_finished
-    assert 6 <= len(progress.shots) <= TARGET_SHOT_COUNT
-    assert identify_shots(recognizer, progress.shots).name == "Bob"
+    assert 6 <= len(progress.samples) <= TARGET_SAMPLE_COUNT
+    assert identify_samples(recognizer, progress.samples).name == "Bob"
 
 
 def test_someone_who_steps_in_is_not_captured(recognizer):
     scenes = map(create_scene, PORTRAITS[[0, 0, 1, 1], [0, 2, 0, 2]])
     progress = run_enrollment(create_clip(scenes, 10, frame_rate=10))
-    assert get_closest_people(recognizer, [shot.face for shot in progress.shots]) == {"Ann"}
+    assert get_closest_people(recognizer, [sample.face for sample in progress.samples]) == {"Ann"}
 
 
 @pytest.mark.parametrize(("select", "name"), [(min, "Ann"), (max, "Bob")])
@@ -67,18 +67,18 @@ def test_the_enrollment_follows_the_selected_face(recognizer, select, name):
     progress = run_enrollment(
         create_clip(scenes, 12, frame_rate=10), lambda faces: select(faces, key=lambda f: f.box)
     )
-    assert len(progress.shots) > 1
-    assert get_closest_people(recognizer, [shot.face for shot in progress.shots]) == {name}
+    assert len(progress.samples) > 1
+    assert get_closest_people(recognizer, [sample.face for sample in progress.samples]) == {name}
 
 
 def test_a_video_gives_one_burst_of_its_main_or_matching_face(recognizer, tmp_path):
     video = VideoFile(write_video(tmp_path / "clip.mp4", [ANN, BOB, BOB], 15))
-    faces = find_best_shots(video, recognizer.aligner)
+    faces = find_best_samples(video, recognizer.aligner)
     assert get_closest_people(recognizer, faces) == {"Bob"}
     assert {face.source for face in faces} == {"clip.mp4"}
     dataset = create_empty_dataset(recognizer.aligner.config).add_faces(faces, ["Bob"] * len(faces))
     assert (len(dataset) >= 3, len(set(dataset.groups))) == (True, 1)
-    matching = find_best_shots(video, recognizer.aligner, recognizer.dataset.faces[:3])
+    matching = find_best_samples(video, recognizer.aligner, recognizer.dataset.faces[:3])
     assert get_closest_people(recognizer, matching) == {"Ann"}
 
 
@@ -94,4 +94,4 @@ def test_a_video_gives_one_burst_of_its_main_or_matching_face(recognizer, tmp_pa
 def test_an_unusable_video_is_refused_with_the_cause(networks, tmp_path, frames, message):
     video = VideoFile(write_frames(tmp_path / "clip.mp4", frames))
     with pytest.raises(WorkbenchError, match=message):
-        find_best_shots(video, create_aligner())
+        find_best_samples(video, create_aligner())

@@ -7,7 +7,7 @@ import pytest
 
 from workbench import Recognizer
 from workbench.datasets.dataset import create_empty_dataset
-from workbench.video.analysis import find_appearances, find_best_shots, read_frames
+from workbench.video.analysis import find_appearances, find_best_samples, read_frames
 from workbench.video.appearances import AppearanceLog
 from workbench.video.pipeline import VideoPipeline, create_aligner, create_tracker
 from workbench.video.sources import Frame, VideoFile
@@ -21,7 +21,7 @@ def get_clips(shared):
 
 def enroll_from_clip(video, name):
     aligner = create_aligner()
-    faces = find_best_shots(video, aligner)
+    faces = find_best_samples(video, aligner)
     return Recognizer(create_empty_dataset(aligner.config).add_faces(faces, [name] * len(faces)))
 
 
@@ -61,12 +61,14 @@ def test_a_face_covered_for_half_a_second_is_one_appearance(get_clips, network):
     assert appearance.duration > 3
 
 
-def test_repeat_visitors_are_grouped_and_lookalikes_are_not(get_clips, network):
+def test_repeat_groups_are_grouped_and_lookalikes_are_not(get_clips, network):
     log, people = AppearanceLog(), ["p1", "p2", "p4"]
     for video in (get_clips(person)[index] for index in (-1, -2) for person in people):
         pipeline = VideoPipeline(create_tracker(), log, video)
         for frame in read_frames(video):
             pipeline.process_frame(frame)
         pipeline.finish_tracks()
-    groups = [[each.source.path.parent.name for each in v.appearances] for v in log.get_visitors()]
+    groups = [
+        [each.source.path.parent.name for each in v.appearances] for v in log.get_unknown_groups()
+    ]
     assert sorted(groups) == [[person] * 2 for person in people]

@@ -13,11 +13,11 @@ from workbench.datasets.names import normalize_name
 from workbench.recognition.recognizer import Recognizer
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.text import format_count
-from workbench.video.analysis import find_person_shots, identify_shots
+from workbench.video.analysis import find_person_samples, identify_samples
 from workbench.video.appearances import Appearance, Rejection
 from workbench.video.enrollment import GuidedEnrollment
 from workbench.video.pipeline import create_aligner
-from workbench.video.shots import Shot, create_burst, select_shots
+from workbench.video.samples import FaceSample, create_burst, select_samples
 from workbench.video.sources import VideoFile
 
 _SCAN_JOB, _CHECK_JOB = "live-scan", "live-check"
@@ -33,10 +33,10 @@ class NamingStage(Enum):
 
 @dataclass(frozen=True)
 class Selection:
-    """One track, or every appearance of the visitor `visitor_id`."""
+    """One track, or every appearance of the visitor `group_id`."""
 
     track_id: int | None = None
-    visitor_id: int | None = None
+    group_id: int | None = None
 
 
 class NamingController:
@@ -56,7 +56,7 @@ class NamingController:
         self.known_name: str | None = None
         self.changed: Event[*tuple[()]] = Event()
         self._enrollment: GuidedEnrollment | None = None
-        self._shots: tuple[Shot, ...] | None = None  # None: those of the selection.
+        self._shots: tuple[FaceSample, ...] | None = None  # None: those of the selection.
         self._source_name = ""
         self.live.result_changed.connect(self._on_result_changed)
         state.jobs.changed.connect(self._on_jobs_changed)
@@ -72,20 +72,20 @@ class NamingController:
     def get_appearances(self) -> list[Appearance]:
         """Return the selected appearances, oldest first."""
         log, selection = self.live.log, self.selection
-        for visitor in log.get_visitors() if selection.visitor_id else ():
-            if visitor.visitor_id == selection.visitor_id:
+        for visitor in log.get_unknown_groups() if selection.group_id else ():
+            if visitor.group_id == selection.group_id:
                 return list(visitor.appearances)
         appearance = log.get_appearance(selection.track_id) if selection.track_id else None
         return [appearance] if appearance else []
 
-    def get_shots(self) -> tuple[Shot, ...]:
+    def get_shots(self) -> tuple[FaceSample, ...]:
         """Return the shots that `keep_shots` would enrol."""
         if self._shots is not None:
             return self._shots
         appearances = self.get_appearances()
         if len(appearances) == 1:
-            return appearances[0].shots
-        return select_shots([shot for each in appearances for shot in each.shots])
+            return appearances[0].samples
+        return select_samples([shot for each in appearances for shot in each.samples])
 
     def get_current_name(self) -> str | None:
         appearances = self.get_appearances()
@@ -102,7 +102,7 @@ class NamingController:
     def discard(self) -> None:
         self.select(Selection())
 
-    def set_shots(self, shots: Iterable[Shot]) -> None:
+    def set_shots(self, shots: Iterable[FaceSample]) -> None:
         """Fix the shots to enrol, which otherwise follow the selected track."""
         self._shots = tuple(shots)
         self.changed.emit()
@@ -136,7 +136,7 @@ class NamingController:
         references = [shot.face for shot in self.get_shots()]
         self.state.jobs.submit(
             _SCAN_JOB,
-            lambda: find_person_shots(video, aligner, references),
+            lambda: find_person_samples(video, aligner, references),
             self._review_shots,
             scope=JobScope.SESSION,
         )
@@ -210,7 +210,7 @@ class NamingController:
         self._enrollment = enrollment
         self.live.set_enrollment(enrollment)
 
-    def _review_shots(self, shots: tuple[Shot, ...]) -> None:
+    def _review_shots(self, shots: tuple[FaceSample, ...]) -> None:
         self.stage, self._shots = NamingStage.REVIEWING, shots
         group, recognizer, cache = self.live.group, self.live.recognizer, self.state.cache
 
@@ -223,7 +223,7 @@ class NamingController:
             self.state.jobs.submit(
                 _CHECK_JOB,
                 lambda: (
-                    identify_shots(
+                    identify_samples(
                         recognizer or Recognizer(group, recipe, cache=cache), shots, cache
                     ).name
                 ),
@@ -241,8 +241,8 @@ class NamingController:
         if result is None:  # The source was closed.
             self.finish_capture()
         elif result.progress and result.enrollment is self._enrollment:
-            has_new_shots = result.progress.shots != self._shots
-            self._shots = result.progress.shots
+            has_new_shots = result.progress.samples != self._shots
+            self._shots = result.progress.samples
             if result.progress.is_finished:
                 self.finish_capture()
             elif has_new_shots:

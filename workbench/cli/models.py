@@ -188,10 +188,10 @@ def _edit_model(model: Path, edit: Callable[[Recognizer], Recognizer]) -> None:
 @options.runtime_flags
 def add_person(model: Path, name: str, paths: tuple[Path, ...]) -> None:
     """Add images or videos of a new or known person."""
-    from workbench.video.analysis import find_best_shots
+    from workbench.video.analysis import find_best_samples
 
     name, files, cache = normalize_name(name), _find_files(paths), FeatureCache()
-    videos = {path: partial(find_best_shots, VideoFile(path)) for path in files if is_video(path)}
+    videos = {path: partial(find_best_samples, VideoFile(path)) for path in files if is_video(path)}
     images = [path for path in files if path not in videos]
     readers = [(str(path), read_faces) for path, read_faces in videos.items()]
 

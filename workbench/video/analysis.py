@@ -14,7 +14,7 @@ from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 from workbench.video.appearances import Appearance, AppearanceLog
 from workbench.video.pipeline import VideoPipeline, create_tracker
-from workbench.video.shots import Shot, create_burst, select_shots
+from workbench.video.samples import FaceSample, create_burst, select_samples
 from workbench.video.sources import Frame, VideoFile
 from workbench.video.tracking import (
     CONFIRMATION_SAMPLE_COUNT,
@@ -23,7 +23,7 @@ from workbench.video.tracking import (
     identify_pooled_scores,
 )
 
-_SCORED_SHOT_COUNT = 3
+_SCORED_SAMPLE_COUNT = 3
 _MAX_CANDIDATE_COUNT = 50
 
 
@@ -65,7 +65,7 @@ def find_appearances(
             on_frame(frame, faces)
     pipeline.finish_tracks()
     appearances = sorted(pipeline.log.get_appearances(), key=lambda each: each.start)
-    return [replace(appearance, shots=(), descriptor=None) for appearance in appearances]
+    return [replace(appearance, samples=(), descriptor=None) for appearance in appearances]
 
 
 @dataclass(eq=False)
@@ -73,7 +73,7 @@ class _Candidate:
     """A person in a video. `prominence` sums their box area, weighted toward the center."""
 
     descriptor: Array
-    shots: tuple[Shot, ...]
+    samples: tuple[FaceSample, ...]
     prominence: float = 0
 
 
@@ -91,14 +91,14 @@ def _find_candidates(video: VideoFile, tracker: FaceTracker) -> list[_Candidate]
     def finish_track(track_id: int) -> None:
         face, prominence = latest_faces.pop(track_id), prominences.pop(track_id)
         descriptor = face.descriptor
-        if descriptor is None or not face.shots:
+        if descriptor is None or not face.samples:
             return
         best = max(candidates, key=lambda each: each.descriptor @ descriptor, default=None)
         if best and best.descriptor @ descriptor >= tracker.thresholds.same_person:
-            best.shots = select_shots((*best.shots, *face.shots))
+            best.samples = select_samples((*best.samples, *face.samples))
             best.prominence += prominence
         else:
-            candidates.append(_Candidate(descriptor, face.shots, prominence))
+            candidates.append(_Candidate(descriptor, face.samples, prominence))
         candidates.sort(key=lambda each: -each.prominence)
         del candidates[_MAX_CANDIDATE_COUNT:]
 
@@ -115,10 +115,10 @@ def _find_candidates(video: VideoFile, tracker: FaceTracker) -> list[_Candidate]
     return candidates
 
 
-def find_person_shots(
+def find_person_samples(
     video: VideoFile, aligner: FaceAligner | None, reference_faces: Sequence[Face] = ()
-) -> tuple[Shot, ...]:
-    """Return the best shots of the person who matches `reference_faces`.
+) -> tuple[FaceSample, ...]:
+    """Return the best samples of the person who matches `reference_faces`.
 
     Without references, or if nobody matches them, it is the largest, most central and longest
     visible face.
@@ -131,11 +131,11 @@ def find_person_shots(
         reference = tracker.similarity_model.embed_faces(reference_faces).mean(axis=0)
         best = max(candidates, key=lambda each: each.descriptor @ reference)
         if best.descriptor @ reference >= tracker.thresholds.continuous:
-            return best.shots
-    return candidates[0].shots
+            return best.samples
+    return candidates[0].samples
 
 
-def find_best_shots(
+def find_best_samples(
     video: VideoFile, aligner: FaceAligner, reference_faces: Sequence[Face] = ()
 ) -> list[Face]:
     """Return one burst of the person in `video` who matches `reference_faces`, else the main one.
@@ -145,17 +145,17 @@ def find_best_shots(
     WorkbenchError
         If the video cannot be read, or shows no face that is fit to enrol.
     """
-    return create_burst(find_person_shots(video, aligner, reference_faces), video.name)
+    return create_burst(find_person_samples(video, aligner, reference_faces), video.name)
 
 
-def identify_shots(
+def identify_samples(
     recognizer: Recognizer,
-    shots: Sequence[Shot],
+    samples: Sequence[FaceSample],
     cache: FeatureCache | None = None,
     current_name: str | None = None,
 ) -> Identification:
-    """Decide on the mean scores of the best `shots` of one person."""
-    faces = [shot.face for shot in shots[:_SCORED_SHOT_COUNT]]
+    """Decide on the mean scores of the best `samples` of one person."""
+    faces = [sample.face for sample in samples[:_SCORED_SAMPLE_COUNT]]
     all_scores = recognizer.score_faces(faces, cache)
     pooled = replace(
         all_scores[0],
@@ -168,11 +168,13 @@ def identify_shots(
 def rescore_appearances(
     recognizer: Recognizer, appearances: Sequence[Appearance], cache: FeatureCache | None = None
 ) -> dict[int, tuple[str | None, float]]:
-    """Return the (name, score) that `recognizer` gives each appearance with shots, by track id."""
+    """Return the (name, score) that `recognizer` gives each appearance, by track id."""
     results = {}
     for appearance in appearances:
         progress.check_cancelled()
-        if appearance.shots and not appearance.is_archived:
-            result = identify_shots(recognizer, appearance.shots, cache, appearance.recognized_name)
+        if appearance.samples and not appearance.is_archived:
+            result = identify_samples(
+                recognizer, appearance.samples, cache, appearance.recognized_name
+            )
             results[appearance.track_id] = result.name, result.score
     return results

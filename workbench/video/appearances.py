@@ -1,4 +1,4 @@
-"""The log of appearances: who was seen when, and which unknown faces are one visitor."""
+"""The log of appearances: who was seen when, and which unknown faces are one group."""
 
 import itertools
 import threading
@@ -11,16 +11,16 @@ import numpy as np
 
 from workbench.datasets.dataset import Dataset
 from workbench.utils.arrays import Array
-from workbench.video.shots import Shot, select_shots
+from workbench.video.samples import FaceSample, select_samples
 from workbench.video.sources import FrameSource
 from workbench.video.tracking import TrackedFace
 
 MAX_APPEARANCE_COUNT = 20_000
-MAX_APPEARANCES_WITH_SHOTS = 80
+MAX_APPEARANCES_WITH_SAMPLES = 80
 MIN_UNKNOWN_DURATION = 0.25
 
-_MAX_APPEARANCES_WITH_ALL_SHOTS = 12
-_REDUCED_SHOT_COUNT = 3
+_MAX_APPEARANCES_WITH_ALL_SAMPLES = 12
+_REDUCED_SAMPLE_COUNT = 3
 _MAX_REJECTION_COUNT = 1000
 
 
@@ -43,10 +43,10 @@ class Appearance:
     enrolled_digests : tuple of str
         The faces that were enrolled from this appearance. Their person is its assigned name.
     is_assigned : bool
-    shots : tuple of Shot
+    samples : tuple of FaceSample
         Empty once they have been evicted.
     descriptor : ndarray or None
-    visitor_id : int or None
+    group_id : int or None
         Shared by the unknown appearances of one person.
     is_archived : bool
         The name came from a document that has been closed, and is never scored again.
@@ -62,9 +62,9 @@ class Appearance:
     recognized_name: str | None = None
     enrolled_digests: tuple[str, ...] = ()
     is_assigned: bool = False
-    shots: tuple[Shot, ...] = ()
+    samples: tuple[FaceSample, ...] = ()
     descriptor: Array | None = None
-    visitor_id: int | None = None
+    group_id: int | None = None
     is_archived: bool = False
 
     @property
@@ -73,20 +73,20 @@ class Appearance:
 
     @property
     def title(self) -> str:
-        return self.name or (f"Unknown {self.visitor_id}" if self.visitor_id else "Unknown")
+        return self.name or (f"Unknown {self.group_id}" if self.group_id else "Unknown")
 
 
 @dataclass(frozen=True, eq=False)
-class Visitor:
+class UnknownGroup:
     """The unknown appearances of one person, oldest first."""
 
-    visitor_id: int
+    group_id: int
     appearances: tuple[Appearance, ...]
 
     @property
-    def best_shot(self) -> Shot:
-        shots = (appearance.shots[0] for appearance in self.appearances if appearance.shots)
-        return max(shots, key=lambda shot: shot.quality)
+    def best_sample(self) -> FaceSample:
+        samples = (appearance.samples[0] for appearance in self.appearances if appearance.samples)
+        return max(samples, key=lambda sample: sample.quality)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +131,8 @@ class AppearanceLog:
         self._lock = threading.RLock()
         self._appearances: dict[int, Appearance] = {}
         self._open_ids: set[int] = set()
-        self._ids_with_shots: dict[int, None] = {}  # An ordered set of finished appearances.
-        self._visitor_ids = itertools.count(1)
+        self._ids_with_samples: dict[int, None] = {}  # An ordered set of finished appearances.
+        self._group_ids = itertools.count(1)
         self._rejections: dict[Rejection, str] = {}  # The values follow renames.
         self._names_by_digest: Mapping[str, str] = {}
         self._people: Collection[str] | None = None
@@ -154,24 +154,24 @@ class AppearanceLog:
         with self._lock:
             return [self._appearances[track_id] for track_id in sorted(self._open_ids)]
 
-    def get_visitors(self) -> list[Visitor]:
+    def get_unknown_groups(self) -> list[UnknownGroup]:
         """Return the unknown people whose faces are still in memory, the most recent first."""
         members = defaultdict(list)
         for appearance in self.get_appearances():
-            if appearance.visitor_id and not appearance.name:
-                members[appearance.visitor_id].append(appearance)
-        visitors = [
-            Visitor(visitor_id, tuple(appearances))
-            for visitor_id, appearances in members.items()
-            if any(appearance.shots for appearance in appearances)
+            if appearance.group_id and not appearance.name:
+                members[appearance.group_id].append(appearance)
+        groups = [
+            UnknownGroup(group_id, tuple(appearances))
+            for group_id, appearances in members.items()
+            if any(appearance.samples for appearance in appearances)
         ]
-        return sorted(visitors, key=lambda visitor: -visitor.appearances[-1].track_id)
+        return sorted(groups, key=lambda group: -group.appearances[-1].track_id)
 
     def clear(self) -> None:
         with self._lock:
-            self._appearances, self._open_ids, self._ids_with_shots = {}, set(), {}
+            self._appearances, self._open_ids, self._ids_with_samples = {}, set(), {}
             self._rejections = {}
-            self._visitor_ids = itertools.count(1)
+            self._group_ids = itertools.count(1)
             self.revision += 1
 
     def record_frame(
@@ -196,7 +196,7 @@ class AppearanceLog:
             if merged := self._remove_appearance(merged_id):
                 digests = previous.enrolled_digests + merged.enrolled_digests
                 previous = replace(previous, enrolled_digests=digests)
-        appearance = replace(previous, end=time, shots=face.shots, descriptor=face.descriptor)
+        appearance = replace(previous, end=time, samples=face.samples, descriptor=face.descriptor)
         # A frame that was in progress during an edit can carry a name that no longer exists.
         is_enrolled = face.name and (self._people is None or face.name in self._people)
         has_new_name = is_enrolled and face.name != previous.recognized_name
@@ -205,7 +205,7 @@ class AppearanceLog:
                 appearance, recognized_name=face.name, score=face.score, box=face.box
             )
         self._open_ids.add(face.track_id)
-        self._ids_with_shots.pop(face.track_id, None)
+        self._ids_with_samples.pop(face.track_id, None)
         self._store_appearance(appearance, is_new_sample=face.descriptor is not previous.descriptor)
 
     def finish_appearances(self, track_ids: Iterable[int]) -> None:
@@ -215,7 +215,7 @@ class AppearanceLog:
                 self._open_ids.remove(track_id)
                 appearance = self._appearances[track_id]
                 if appearance.name or appearance.duration >= MIN_UNKNOWN_DURATION:
-                    self._ids_with_shots[track_id] = None
+                    self._ids_with_samples[track_id] = None
                 else:
                     self._remove_appearance(track_id)
                 self._evict_old_entries()
@@ -223,34 +223,34 @@ class AppearanceLog:
 
     def _remove_appearance(self, track_id: int) -> Appearance | None:
         self._open_ids.discard(track_id)
-        self._ids_with_shots.pop(track_id, None)
+        self._ids_with_samples.pop(track_id, None)
         return self._appearances.pop(track_id, None)
 
     def _evict_old_entries(self) -> None:
-        finished = [self._appearances[track_id] for track_id in self._ids_with_shots]
-        for appearance in finished[:-_MAX_APPEARANCES_WITH_ALL_SHOTS]:
-            if len(appearance.shots) > _REDUCED_SHOT_COUNT:
-                shots = select_shots(appearance.shots, _REDUCED_SHOT_COUNT)
-                self._appearances[appearance.track_id] = replace(appearance, shots=shots)
-        if len(finished) > MAX_APPEARANCES_WITH_SHOTS:
-            # A visitor's only face is the last to go: without it nobody could name them.
-            visitor_ids = [appearance.visitor_id for appearance in finished]
+        finished = [self._appearances[track_id] for track_id in self._ids_with_samples]
+        for appearance in finished[:-_MAX_APPEARANCES_WITH_ALL_SAMPLES]:
+            if len(appearance.samples) > _REDUCED_SAMPLE_COUNT:
+                samples = select_samples(appearance.samples, _REDUCED_SAMPLE_COUNT)
+                self._appearances[appearance.track_id] = replace(appearance, samples=samples)
+        if len(finished) > MAX_APPEARANCES_WITH_SAMPLES:
+            # A group's only face is the last to go: without it nobody could name them.
+            group_ids = [appearance.group_id for appearance in finished]
             evicted = min(
-                finished[:-_MAX_APPEARANCES_WITH_ALL_SHOTS],
-                key=lambda each: not each.name and visitor_ids.count(each.visitor_id) == 1,
+                finished[:-_MAX_APPEARANCES_WITH_ALL_SAMPLES],
+                key=lambda each: not each.name and group_ids.count(each.group_id) == 1,
             )
-            del self._ids_with_shots[evicted.track_id]
-            self._appearances[evicted.track_id] = replace(evicted, shots=(), descriptor=None)
+            del self._ids_with_samples[evicted.track_id]
+            self._appearances[evicted.track_id] = replace(evicted, samples=(), descriptor=None)
         while self._max_count and len(self._appearances) > self._max_count:
             self._remove_appearance(next(iter(self._appearances)))
 
     def _store_appearance(self, appearance: Appearance, *, is_new_sample: bool = True) -> None:
         name, is_assigned = self._resolve_name(appearance)
-        visitor_id = appearance.visitor_id
-        if name is None and (is_new_sample or visitor_id is None):
-            visitor_id = self._find_visitor(appearance)
+        group_id = appearance.group_id
+        if name is None and (is_new_sample or group_id is None):
+            group_id = self._find_group(appearance)
         self._appearances[appearance.track_id] = replace(
-            appearance, name=name, is_assigned=is_assigned, visitor_id=visitor_id
+            appearance, name=name, is_assigned=is_assigned, group_id=group_id
         )
         self.revision += 1
 
@@ -281,23 +281,23 @@ class AppearanceLog:
                 if rejected_name == name
             )
 
-    def _find_visitor(self, appearance: Appearance) -> int | None:
-        """Return the visitor with the highest mean similarity (average linkage), or a new one."""
-        if not appearance.shots:
-            return appearance.visitor_id
+    def _find_group(self, appearance: Appearance) -> int | None:
+        """Return the group with the highest mean similarity (average linkage), or a new one."""
+        if not appearance.samples:
+            return appearance.group_id
         similarities = defaultdict(list)
-        for track_id in (*self._ids_with_shots, *self._open_ids):
+        for track_id in (*self._ids_with_samples, *self._open_ids):
             other = self._appearances.get(track_id)
-            if other and other.visitor_id and not other.name and track_id != appearance.track_id:
+            if other and other.group_id and not other.name and track_id != appearance.track_id:
                 similarity = self._compute_similarity(other.descriptor, appearance.descriptor)
-                similarities[other.visitor_id].append(similarity)
+                similarities[other.group_id].append(similarity)
         means = {key: sum(values) / len(values) for key, values in similarities.items()}
         best_id = max(means, key=means.__getitem__, default=None)
         if best_id and means[best_id] >= self._threshold:
             return best_id
-        if appearance.visitor_id and appearance.visitor_id not in means:
-            return appearance.visitor_id
-        return next(self._visitor_ids)
+        if appearance.group_id and appearance.group_id not in means:
+            return appearance.group_id
+        return next(self._group_ids)
 
     def _resolve_all_names(self) -> None:
         for appearance in list(self._appearances.values()):
@@ -354,16 +354,16 @@ class AppearanceLog:
     def set_recognized_names(self, results: Mapping[int, tuple[str | None, float]]) -> None:
         """Store the new (name, score) of each track id that was scored again.
 
-        An appearance without shots takes the result on which its visitor's other ones agree.
+        An appearance without samples takes the result on which its group's other ones agree.
         """
         with self._lock:
-            names_by_visitor = defaultdict(set)
+            names_by_group = defaultdict(set)
             for track_id, (name, score) in results.items():
                 if appearance := self._appearances.get(track_id):
-                    names_by_visitor[appearance.visitor_id].add(name)
+                    names_by_group[appearance.group_id].add(name)
                     self._store_appearance(replace(appearance, recognized_name=name, score=score))
             for appearance in list(self._appearances.values()):
-                names = names_by_visitor[appearance.visitor_id]
-                is_fixed = appearance.shots or appearance.is_archived
-                if appearance.visitor_id and len(names) == 1 and not is_fixed:
+                names = names_by_group[appearance.group_id]
+                is_fixed = appearance.samples or appearance.is_archived
+                if appearance.group_id and len(names) == 1 and not is_fixed:
                     self._store_appearance(replace(appearance, recognized_name=next(iter(names))))

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.utils.arrays import Array
-from workbench.video.shots import Shot
+from workbench.video.samples import FaceSample
 from workbench.video.tracking import SimilarityThresholds, TrackedFace
 
-TARGET_SHOT_COUNT = 12
-MIN_SHOT_COUNT = 3
+TARGET_SAMPLE_COUNT = 12
+MIN_SAMPLE_COUNT = 3
 DURATION = 10.0
 PROMPTS = (
     "Look straight at the camera",
@@ -21,7 +21,7 @@ PROMPTS = (
     "Smile, or say something",
 )
 
-_SHOT_INTERVAL = 0.75
+_SAMPLE_INTERVAL = 0.75
 _MAX_FRAME_INTERVAL = 0.5
 _DUPLICATE_SHARE = 0.08  # Of the descriptor distance at which a face is another person's.
 
@@ -30,7 +30,7 @@ _DUPLICATE_SHARE = 0.08  # Of the descriptor distance at which a face is another
 class EnrollmentProgress:
     """`hint` says why the current view is not being captured; `fraction` runs from 0 to 1."""
 
-    shots: tuple[Shot, ...] = ()
+    samples: tuple[FaceSample, ...] = ()
     track_id: int | None = None
     prompt: str = PROMPTS[0]
     hint: str = ""
@@ -55,32 +55,32 @@ class GuidedEnrollment:
         """Capture the followed face if it is a good new view, and return the progress."""
         if self.progress.is_finished:
             return self.progress
-        shots, track_id = self.progress.shots, self.progress.track_id
+        samples, track_id = self.progress.samples, self.progress.track_id
         face = self._find_followed_face(faces, thresholds)
         hint = "Looking for your face"
         if face and face.sample:
             self._descriptor, track_id, hint = face.descriptor, face.track_id, face.sample.defect
-            if shots:  # The clock runs only while the person is in view.
+            if samples:  # The clock runs only while the person is in view.
                 self._elapsed += float(np.clip(time - self._previous_time, 0, _MAX_FRAME_INTERVAL))
-            if not hint and self._elapsed - self._captured_at >= _SHOT_INTERVAL:
+            if not hint and self._elapsed - self._captured_at >= _SAMPLE_INTERVAL:
                 hint = self._check_novelty(face, face.sample, thresholds)
                 if not hint:
-                    shots, self._captured_at = (*shots, face.sample), self._elapsed
+                    samples, self._captured_at = (*samples, face.sample), self._elapsed
         self._previous_time = time
-        fraction = max(len(shots) / TARGET_SHOT_COUNT, self._elapsed / DURATION)
+        fraction = max(len(samples) / TARGET_SAMPLE_COUNT, self._elapsed / DURATION)
         prompt = PROMPTS[int(fraction * len(PROMPTS)) % len(PROMPTS)]
-        is_finished = fraction >= 1 and len(shots) >= MIN_SHOT_COUNT
+        is_finished = fraction >= 1 and len(samples) >= MIN_SAMPLE_COUNT
         self.progress = EnrollmentProgress(
-            shots, track_id, prompt, hint, min(fraction, 1), is_finished
+            samples, track_id, prompt, hint, min(fraction, 1), is_finished
         )
         return self.progress
 
     def _check_novelty(
-        self, face: TrackedFace, sample: Shot, thresholds: SimilarityThresholds
+        self, face: TrackedFace, sample: FaceSample, thresholds: SimilarityThresholds
     ) -> str:
         if face.descriptor is None or face.descriptor @ sample.descriptor < thresholds.continuous:
             return "Turn back toward the camera"
-        similarities = [shot.descriptor @ sample.descriptor for shot in self.progress.shots]
+        similarities = [sample.descriptor @ sample.descriptor for sample in self.progress.samples]
         if 1 - max(similarities, default=-1) < _DUPLICATE_SHARE * (1 - thresholds.same_view):
             return "Move your head a little more"
         return ""

@@ -21,7 +21,7 @@ from workbench.recognition.recognizer import Identification, MatchScores, Recogn
 from workbench.utils.arrays import Array
 from workbench.utils.parallel import limit_blas_threads
 from workbench.video.motion import TemplateMatcher
-from workbench.video.shots import Shot, create_shot, select_shots
+from workbench.video.samples import FaceSample, create_sample, select_samples
 from workbench.video.sources import Frame
 
 CONFIRMATION_SAMPLE_COUNT = 3
@@ -95,9 +95,9 @@ class TrackedFace:
         The time of the track's first frame.
     is_confirmed : bool
         Whether there are enough samples to tell a name or "unknown".
-    sample : Shot or None
+    sample : FaceSample or None
         The latest sample.
-    shots : tuple of Shot
+    samples : tuple of FaceSample
         The best samples so far.
     descriptor : ndarray or None
         The mean descriptor of the samples.
@@ -113,8 +113,8 @@ class TrackedFace:
     box: tuple[int, ...]
     start: float
     is_confirmed: bool = False
-    sample: Shot | None = None
-    shots: tuple[Shot, ...] = ()
+    sample: FaceSample | None = None
+    samples: tuple[FaceSample, ...] = ()
     descriptor: Array | None = None
     identification: Identification | None = None
     features: Array | None = None
@@ -143,8 +143,8 @@ class _Track:
     has_jumped: bool = False
     correlation: float = 0
     sample_count: int = 0
-    sample: Shot | None = None
-    shots: tuple[Shot, ...] = ()
+    sample: FaceSample | None = None
+    samples: tuple[FaceSample, ...] = ()
     descriptor: Array | None = None
     scores: MatchScores | None = None
     score_weight: float = 0
@@ -208,7 +208,7 @@ class _Track:
         self.add_descriptor(earlier.descriptor, earlier.sample_count)
         self.merged_ids = (*earlier.merged_ids, *self.merged_ids, self.track_id)[-8:]
         self.track_id, self.start = earlier.track_id, earlier.start
-        self.shots = select_shots((*earlier.shots, *self.shots))
+        self.samples = select_samples((*earlier.samples, *self.samples))
         self.name = self.name or earlier.name
 
 
@@ -275,7 +275,7 @@ class FaceTracker:
         for track in self._tracks:
             track.scores, track.score_weight, track.identification = None, 0, None
             if recognizer and track.is_visible and track.sample:
-                faces = [shot.face for shot in (*track.shots[:2], track.sample)]
+                faces = [sample.face for sample in (*track.samples[:2], track.sample)]
                 for scores in recognizer.score_faces(faces, self._cache):
                     track.add_scores(scores, 1)
                 self._identify_track(track)
@@ -379,8 +379,8 @@ class FaceTracker:
         for track, face, descriptor, scores in zip(
             tracks, faces, descriptors, all_scores, strict=True
         ):
-            shot = create_shot(face, descriptor, track.detection)
-            self._add_sample(frame, track, shot, scores)
+            sample = create_sample(face, descriptor, track.detection)
+            self._add_sample(frame, track, sample, scores)
 
     def _align_track(self, frame: Frame, track: _Track) -> Face | None:
         (detection,) = self.aligner.refine_detections(frame.image, [track.detection])
@@ -390,30 +390,32 @@ class FaceTracker:
         return self.aligner.align_face(frame.image, track.detection)
 
     def _add_sample(
-        self, frame: Frame, track: _Track, shot: Shot, scores: MatchScores | None
+        self, frame: Frame, track: _Track, sample: FaceSample, scores: MatchScores | None
     ) -> None:
-        similarity = 1.0 if track.descriptor is None else track.descriptor @ shot.descriptor
+        similarity = 1.0 if track.descriptor is None else track.descriptor @ sample.descriptor
         track.is_uncertain = similarity < self.thresholds.same_person
         is_other_face = similarity < self.thresholds.continuous
         if track.has_jumped and track.sample:
-            is_other_face |= track.compute_similarity(shot.descriptor) < self.thresholds.same_person
+            is_other_face |= (
+                track.compute_similarity(sample.descriptor) < self.thresholds.same_person
+            )
         if is_other_face:
             is_recent = frame.time - track.verified_at < LOST_TIMEOUT
-            if not shot.is_frontal and is_recent and not track.has_jumped:
+            if not sample.is_frontal and is_recent and not track.has_jumped:
                 return  # A profile matches nobody, so it contradicts nothing.
             track.is_visible, track.detected_at = False, track.verified_at
             track = self._start_track(frame, track.detection)
             track.sampled_at = frame.time
-        track.sample, track.verified_at, track.has_jumped = shot, frame.time, False
-        track.add_descriptor(shot.descriptor)
+        track.sample, track.verified_at, track.has_jumped = sample, frame.time, False
+        track.add_descriptor(sample.descriptor)
         if not track.is_uncertain:
-            track.shots = select_shots((*track.shots, shot))
+            track.samples = select_samples((*track.samples, sample))
         if scores:
-            if shot.is_frontal and self._contradicts_name(track, scores):
+            if sample.is_frontal and self._contradicts_name(track, scores):
                 track.scores, track.score_weight = None, 0
-            track.add_scores(scores, 1 if shot.is_frontal and not track.is_uncertain else 0.25)
+            track.add_scores(scores, 1 if sample.is_frontal and not track.is_uncertain else 0.25)
         self._identify_track(track)
-        if self._resume_lost_track(track, shot):
+        if self._resume_lost_track(track, sample):
             self._identify_track(track)
 
     def _contradicts_name(self, track: _Track, scores: MatchScores) -> bool:
@@ -431,7 +433,7 @@ class FaceTracker:
             )
             track.name = track.identification.name or track.name
 
-    def _resume_lost_track(self, track: _Track, shot: Shot) -> bool:
+    def _resume_lost_track(self, track: _Track, sample: FaceSample) -> bool:
         lost_tracks = [
             other
             for other in self._tracks
@@ -441,7 +443,7 @@ class FaceTracker:
         matches = [
             other
             for other in lost_tracks
-            if other.compute_similarity(shot.descriptor) >= self.thresholds.same_view
+            if other.compute_similarity(sample.descriptor) >= self.thresholds.same_view
             or (name and other.name == name)
         ]
         for earlier in sorted(matches, key=lambda other: -other.start):
@@ -454,7 +456,7 @@ class FaceTracker:
                 and other.start > track.start
                 and not other.name
                 and other.overlaps(track)
-                and other.compute_similarity(shot.descriptor) >= self.thresholds.occluded
+                and other.compute_similarity(sample.descriptor) >= self.thresholds.occluded
             ):
                 track.merged_ids += (other.track_id,)
                 self._tracks.remove(other)
@@ -496,7 +498,7 @@ def _create_tracked_face(track: _Track, frame: Frame) -> TrackedFace:
         track.start,
         track.is_confirmed,
         track.sample,
-        track.shots,
+        track.samples,
         track.descriptor,
         track.identification,
         track.scores.features if track.scores else None,

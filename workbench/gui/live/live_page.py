@@ -126,7 +126,7 @@ class LivePage(Page):
         return (
             KeyFigure("Present", f"{present_count:,}", f"of {len(rows):,}"),
             KeyFigure("Absent", f"{len(rows) - present_count:,}"),
-            KeyFigure("Unknown", f"{len(self.controller.log.get_visitors()):,}"),
+            KeyFigure("Unknown", f"{len(self.controller.log.get_unknown_groups()):,}"),
         )
 
     def get_subtitle(self) -> str:
@@ -272,8 +272,8 @@ class LivePage(Page):
             label = appearance.title
         if self.naming.stage is NamingStage.CAPTURING:
             is_selected = face.track_id == enrolling_id
-        elif selection.visitor_id:
-            is_selected = appearance is not None and appearance.visitor_id == selection.visitor_id
+        elif selection.group_id:
+            is_selected = appearance is not None and appearance.group_id == selection.group_id
         else:
             is_selected = face.track_id == selection.track_id
         style = self.controller.get_person_style(name)

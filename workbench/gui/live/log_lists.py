@@ -92,8 +92,8 @@ class AttendanceList(LogList):
         portrait, style = self._controller.get_portrait(row.name), self._get_style(row.name)
         if row.first is None or row.last is None:
             return Tile(_fade_portrait(portrait), [row.name, "Absent"], style)
-        if portrait is None and row.last.shots:
-            portrait = row.last.shots[0].face.portrait
+        if portrait is None and row.last.samples:
+            portrait = row.last.samples[0].face.portrait
         interval = _format_interval(row.first, row.last, row.total_seconds)
         return Tile(portrait, [row.name, interval, ", ".join(row.source_names)], style)
 
@@ -112,16 +112,16 @@ class VisitorList(LogList):
         super().__init__("Unknown list", empty_text, controller)
 
     def _get_entries(self) -> tuple[Sequence[Selection], Callable[[int], Tile]]:
-        visitors = self._controller.log.get_visitors()
+        visitors = self._controller.log.get_unknown_groups()
 
         def create_tile(index: int) -> Tile:
             appearances = visitors[index].appearances
             first, last = appearances[0], appearances[-1]
             interval = _format_interval(first, last, sum(each.duration for each in appearances))
             count = format_count(len(appearances), "appearance")
-            return Tile(visitors[index].best_shot.face.portrait, [last.title, count, interval])
+            return Tile(visitors[index].best_sample.face.portrait, [last.title, count, interval])
 
-        return [Selection(visitor_id=visitor.visitor_id) for visitor in visitors], create_tile
+        return [Selection(group_id=visitor.group_id) for visitor in visitors], create_tile
 
 
 class AppearanceList(LogList):
@@ -135,7 +135,7 @@ class AppearanceList(LogList):
 
         def create_tile(index: int) -> Tile:
             each = appearances[index]
-            portrait = each.shots[0].face.portrait if each.shots else None
+            portrait = each.samples[0].face.portrait if each.samples else None
             if portrait is None and each.name:
                 portrait = _fade_portrait(self._controller.get_portrait(each.name))
             lines = [each.title, _format_interval(each, each, each.duration), each.source.name]

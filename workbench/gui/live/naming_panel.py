@@ -20,8 +20,8 @@ from workbench.gui.widgets.controls import (
 from workbench.gui.widgets.gallery import FaceGallery, Tile
 from workbench.gui.widgets.layout import Card, create_column, create_row
 from workbench.utils.text import format_count, truncate_text
-from workbench.video.enrollment import TARGET_SHOT_COUNT
-from workbench.video.shots import Shot
+from workbench.video.enrollment import TARGET_SAMPLE_COUNT
+from workbench.video.samples import FaceSample
 from workbench.video.sources import VideoFile
 
 
@@ -30,7 +30,7 @@ class NamingPanel(Card):
         layout = create_column(spacing=6)
         super().__init__("", layout)
         self._naming, self._live = naming, naming.live
-        self._shown_shots: tuple[Shot, ...] = ()
+        self._shown_shots: tuple[FaceSample, ...] = ()
         self._title_label = describe_widget(ElidedLabel(role="strong"), "Selection")
         self._hint_label = describe_widget(create_label(role="muted", wrap=True), "Enrolment")
         self._shots = FaceGallery("Shots", line_count=0, image_height=46)
@@ -172,7 +172,7 @@ class NamingPanel(Card):
             case NamingStage.IDLE:
                 return "Name a face", "Click a face in the video or in a list to say who it is."
             case NamingStage.CAPTURING:
-                return "Guided enrolment", f"{shot_count} of {TARGET_SHOT_COUNT} shots"
+                return "Guided enrolment", f"{shot_count} of {TARGET_SAMPLE_COUNT} shots"
             case NamingStage.SCANNING:
                 return "Scanning the video…", "You can type the name meanwhile."
             case NamingStage.REVIEWING:

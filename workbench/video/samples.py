@@ -13,7 +13,7 @@ from workbench.detection.face import Face
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 
-MAX_SHOT_COUNT = 10
+MAX_SAMPLE_COUNT = 10
 
 _FACE_CENTER = slice(36, 100), slice(18, 74)  # The eyes, nose and mouth of a portrait.
 _MIN_FACE_WIDTH = 48
@@ -26,7 +26,7 @@ _FULL_DETECTION_SCORE = 0.9  # A hand over the face lowers the score, and raises
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class FaceSample:
     """One aligned face from a video.
 
     Attributes
@@ -65,7 +65,7 @@ def estimate_yaw(landmarks: Array) -> float:
     return float((landmarks[2] - midpoint) @ eye_axis / max(eye_axis @ eye_axis, 1e-6))
 
 
-def create_shot(face: Face, descriptor: Array, detection: Detection) -> Shot:
+def create_sample(face: Face, descriptor: Array, detection: Detection) -> FaceSample:
     """Rate `face`, which was aligned from `detection`."""
     face_width = detection.box[2]
     gray = cv2.cvtColor(face.portrait, cv2.COLOR_RGB2GRAY)
@@ -73,9 +73,9 @@ def create_shot(face: Face, descriptor: Array, detection: Detection) -> Shot:
     yaw = 0.0 if face.landmarks is None else abs(estimate_yaw(face.landmarks))
     is_frontal = yaw <= _MAX_FRONTAL_YAW
     if brightness < _MIN_BRIGHTNESS:
-        return Shot(face, descriptor, 0, "Too dark: face a light", is_frontal)
+        return FaceSample(face, descriptor, 0, "Too dark: face a light", is_frontal)
     if brightness > _MAX_BRIGHTNESS:
-        return Shot(face, descriptor, 0, "Too bright: turn from the light", is_frontal)
+        return FaceSample(face, descriptor, 0, "Too bright: turn from the light", is_frontal)
     sharpness, scale = compute_sharpness(gray), min(face_width / _PORTRAIT_FACE_WIDTH, 1)
     defect = ""
     if face_width < _MIN_FACE_WIDTH:
@@ -84,39 +84,45 @@ def create_shot(face: Face, descriptor: Array, detection: Detection) -> Shot:
         defect = "Blurred: move more slowly"
     quality = min(sharpness / (1.5 * _MIN_SHARPNESS), 1) * scale / (1 + (yaw / 0.5) ** 2)
     quality *= min(detection.score / _FULL_DETECTION_SCORE, 1) ** 6
-    return Shot(face, descriptor, quality * (0.6 if defect else 1), defect, is_frontal)
+    return FaceSample(face, descriptor, quality * (0.6 if defect else 1), defect, is_frontal)
 
 
-def select_shots(shots: Sequence[Shot], count: int = MAX_SHOT_COUNT) -> tuple[Shot, ...]:
-    """Return up to `count` good and mutually different `shots` of one person, the best first."""
-    shots = list({shot.face.digest: shot for shot in shots}.values())
-    if len(shots) < 2:
-        return tuple(shots)
-    descriptors = np.array([shot.descriptor for shot in shots])
+def select_samples(
+    samples: Sequence[FaceSample], count: int = MAX_SAMPLE_COUNT
+) -> tuple[FaceSample, ...]:
+    """Return up to `count` good and mutually different `samples` of one person, the best first."""
+    samples = list({sample.face.digest: sample for sample in samples}.values())
+    if len(samples) < 2:
+        return tuple(samples)
+    descriptors = np.array([sample.descriptor for sample in samples])
     distances = np.maximum(1 - descriptors @ descriptors.T, 0)
-    qualities = np.array([shot.quality for shot in shots])
+    qualities = np.array([sample.quality for sample in samples])
     candidates = qualities >= _MIN_RELATIVE_QUALITY * qualities.max()
     typical_distance = max(np.median(distances), 1e-6)
     selected: list[int] = []
-    novelty = np.ones(len(shots))
+    novelty = np.ones(len(samples))
     while candidates.any() and len(selected) < count:
         index = int(np.where(candidates, qualities * (0.25 + novelty), -1).argmax())
         selected.append(index)
         candidates[index] = False
         novelty = np.minimum(novelty, distances[index] / typical_distance)
-    return tuple(shots[index] for index in selected)
+    return tuple(samples[index] for index in selected)
 
 
-def create_burst(shots: Sequence[Shot], source_name: str) -> list[Face]:
-    """Return the usable faces of `shots` as one burst, which splits and thresholds count once.
+def create_burst(samples: Sequence[FaceSample], source_name: str) -> list[Face]:
+    """Return the usable faces of `samples` as one burst, which splits and thresholds count once.
 
     Raises
     ------
     WorkbenchError
-        If every shot is too dark or too bright.
+        If every sample is too dark or too bright.
     """
     burst = f"burst-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-    faces = [replace(shot.face, source=source_name, burst=burst) for shot in shots if shot.quality]
+    faces = [
+        replace(sample.face, source=source_name, burst=burst)
+        for sample in samples
+        if sample.quality
+    ]
     if not faces:
         raise WorkbenchError(f"The face in {source_name} is too dark or too bright to enrol.")
     return faces
