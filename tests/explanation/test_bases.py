@@ -34,29 +34,29 @@ def test_reconstruction_is_the_least_squares_fit_from_the_leading_features(small
     assert_allclose(image.ravel(), 255 * expected[0], atol=1)
 
 
-def test_basis_gallery_names_its_rows_and_marks_approximations(methods, small_dataset):
-    gallery = bases.create_basis_gallery(methods, [0, 7])
-    assert gallery.row_labels == ["Eigenfaces", "DCV", "≈ KDCV"]
-    assert gallery.captions[:2] == ["Basis 1", "Basis 8"]
-    assert [image.min() == 255 for image in gallery.images] == [0, 0, 0, 1, 0, 1]
+def test_basis_montage_names_its_rows_and_marks_approximations(methods, small_dataset):
+    montage = bases.create_basis_montage(methods, [0, 7])
+    assert montage.row_labels == ["Eigenfaces", "DCV", "≈ KDCV"]
+    assert montage.captions[:2] == ["Basis 1", "Basis 8"]
+    assert [image.min() == 255 for image in montage.images] == [0, 0, 0, 1, 0, 1]
     expected = PCA(1).fit(PixelExtractor().extract(small_dataset.faces)).components_[0]
-    assert abs(np.corrcoef(gallery.images[0].ravel(), expected)[0, 1]) > 0.99
+    assert abs(np.corrcoef(montage.images[0].ravel(), expected)[0, 1]) > 0.99
 
 
 def test_each_prototype_resembles_its_own_person(methods, small_dataset):
-    gallery = bases.create_prototype_gallery(methods, small_dataset, range(6))
+    montage = bases.create_prototype_montage(methods, small_dataset, range(6))
     means = PixelExtractor().extract(small_dataset.faces).reshape(6, 10, -1).mean(axis=1)
-    for row in np.reshape(gallery.images, (3, 6, -1)).astype(float):
+    for row in np.reshape(montage.images, (3, 6, -1)).astype(float):
         similarities = (row - row.mean(axis=0)) @ (means - means.mean(axis=0)).T
         assert similarities.argmax(axis=1).tolist() == list(range(6))
 
 
 def test_reconstruction_improves_with_more_features(methods, small_dataset):
-    gallery = bases.create_reconstruction_gallery(methods[:1], small_dataset, 7)
-    *images, original = np.array(gallery.images, float)
+    montage = bases.create_reconstruction_montage(methods[:1], small_dataset, 7)
+    *images, original = np.array(montage.images, float)
     errors = [np.sqrt(np.mean((image - original) ** 2)) for image in images]
     assert errors == sorted(errors, reverse=True)
-    assert gallery.row_labels == [f"Eigenfaces\nRMSE {errors[-1]:.1f}"]
+    assert montage.row_labels == [f"Eigenfaces\nRMSE {errors[-1]:.1f}"]
 
 
 def test_large_training_set_is_limited_evenly(sample):

@@ -62,7 +62,7 @@ def test_mistake_is_attributed_to_the_part_taken_from_the_other_person(small_dat
     dataset = replace(small_dataset, faces=(Face.from_portrait(portrait), *small_dataset.faces[1:]))
     explanation = explain_trial_match(run_trial(dataset, Recipe(features="gabor"), SPLIT), 0)
     assert explanation.summary.startswith("Mistaken for s6; this is s1.")
-    assert list(explanation.gallery.captions) == ["s6", "For s6", "This face", "For s1", "s1"]
+    assert list(explanation.montage.captions) == ["s6", "For s6", "This face", "For s1", "s1"]
     pixel_map = explanation.occlusion_map.compute_pixel_map()
     assert pixel_map[:70].mean() > 0 > pixel_map[90:].mean()
 

@@ -92,9 +92,9 @@ def test_bases_are_compared_named_and_enlarged(ui):
     ui.click_button("ICA")
     grid = page.image_grid
     expected = ["DCV, Pixels", "Eigenfaces, Pixels", "Fisherfaces, Pixels"]
-    assert grid.gallery.row_labels[1:] == expected
+    assert grid.montage.row_labels[1:] == expected
     assert [len(figure.row_labels) for figure in page.get_report().figures] == [4, 4, 4]
-    position = grid.get_cell_rect(grid.gallery.columns).center().toPoint()
+    position = grid.get_cell_rect(grid.montage.columns).center().toPoint()
     QTest.mouseClick(grid, Qt.MouseButton.LeftButton, pos=position)
     dialog = grid.findChild(EnlargementDialog)
     assert dialog.caption_label.text() == "DCV, Pixels: Basis 1"
@@ -110,7 +110,7 @@ def test_reconstruction_follows_the_selected_image_by_keyboard(ui):
     ui.type_text("Image", "6")
     ui.wait_until_idle()
     assert ui.state.current_row == 5
-    assert page.image_grid.gallery.caption.startswith(ui.state.dataset.get_caption(5))
+    assert page.image_grid.montage.caption.startswith(ui.state.dataset.get_caption(5))
     QTest.keyClick(page.image_grid, Qt.Key.Key_Down)
     QTest.keyClick(page.image_grid, Qt.Key.Key_Return)
     dialog = page.image_grid.findChild(EnlargementDialog)
@@ -122,7 +122,7 @@ def test_occlusion_dialog_explains_a_match_and_exports_it(ui, tmp_path):
     trial = ui.state.trial
     dialog = open_trial_occlusion(ui.window, ui.state, trial, int(trial.rows[0]))
     ui.wait_until_idle()
-    assert dialog.image_grid.gallery.captions[:3] == ("Ann", "For Ann", "This face")
+    assert dialog.image_grid.montage.captions[:3] == ("Ann", "For Ann", "This face")
     ui.queue_answers(path := tmp_path / "map.png")
     click_dialog_button(dialog, "Export…")
     ui.wait_until_idle()

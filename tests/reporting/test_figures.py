@@ -16,7 +16,7 @@ from workbench import Recipe, WorkbenchError
 from workbench.reporting import export, fonts, styles
 from workbench.reporting.figure_options import WIDTHS, FigureOptions
 from workbench.reporting.figures import create_figure, render_figure
-from workbench.reporting.report import Chart, Gallery, HeatMap, Panels, Report, Series, Table
+from workbench.reporting.report import Chart, HeatMap, Montage, Panels, Report, Series, Table
 from workbench.reporting.serialization import deserialize_report, serialize_report
 
 NAMES = ["<b>x</b>", "=1+1", "$\\bad_{$|%", "Zoë", "_顔", "CON"]
@@ -36,7 +36,7 @@ FIGURES = [
     CHART,
     Panels("Panels", [replace(CHART, x_scale="log"), replace(CHART, y_scale="probit")]),
     HeatMap("Matrix", np.eye(6, dtype=int), NAMES, NAMES, "x", "y", "Images"),
-    Gallery("Faces", np.full((6, 8, 6, 3), (200, 90, 30), np.uint8), NAMES, 3, ["One", "Two"]),
+    Montage("Faces", np.full((6, 8, 6, 3), (200, 90, 30), np.uint8), NAMES, 3, ["One", "Two"]),
 ]
 each_figure = pytest.mark.parametrize("figure", FIGURES, ids=lambda figure: type(figure).__name__)
 

@@ -15,7 +15,7 @@ from workbench.recognition.training.preimages import (
     PreImageRegressor,
     create_face_image,
 )
-from workbench.reporting.report import Gallery
+from workbench.reporting.report import Montage
 from workbench.utils.arrays import Array, group_indices
 
 MAX_IMAGE_COUNT = 200  # Of basis images, and of people.
@@ -61,12 +61,12 @@ def create_method_images(
     )
 
 
-def _create_gallery(
+def _create_montage(
     title: str,
     rows: Sequence[tuple[str, Sequence[Array | None]]],
     column_titles: Sequence[str],
     caption: str,
-) -> Gallery:
+) -> Montage:
     """Bring all images to one shape. A missing one is white, which shows as an empty cell."""
     size = _PIXELS.image_shape[::-1]
     images = [
@@ -76,14 +76,14 @@ def _create_gallery(
     ]
     captions = [*column_titles, *[""] * (len(images) - len(column_titles))]
     labels = [label for label, _ in rows]
-    return Gallery(title, images, captions, len(column_titles), labels, caption)
+    return Montage(title, images, captions, len(column_titles), labels, caption)
 
 
 def _format_label(method: MethodImages, images: ModelImages) -> str:
     return method.title if images.is_exact else f"≈ {method.title}"
 
 
-def create_basis_gallery(methods: Sequence[MethodImages], indices: Sequence[int]) -> Gallery:
+def create_basis_montage(methods: Sequence[MethodImages], indices: Sequence[int]) -> Montage:
     rows = [
         (
             _format_label(method, method.basis),
@@ -92,7 +92,7 @@ def create_basis_gallery(methods: Sequence[MethodImages], indices: Sequence[int]
         for method in methods
     ]
     titles = [f"Basis {index + 1}" for index in indices]
-    return _create_gallery("Basis images", rows, titles, _APPROXIMATE_NOTE)
+    return _create_montage("Basis images", rows, titles, _APPROXIMATE_NOTE)
 
 
 def get_shared_labels(methods: Sequence[MethodImages]) -> list[int]:
@@ -100,9 +100,9 @@ def get_shared_labels(methods: Sequence[MethodImages]) -> list[int]:
     return sorted(set.intersection(*(set(method.labels) for method in methods)))
 
 
-def create_prototype_gallery(
+def create_prototype_montage(
     methods: Sequence[MethodImages], dataset: Dataset, labels: Sequence[int]
-) -> Gallery:
+) -> Montage:
     rows = [
         (
             _format_label(method, method.prototypes),
@@ -115,12 +115,12 @@ def create_prototype_gallery(
         "Exact rows are common vectors, with faint differences amplified; ≈ marks the face at each "
         "person's prototype, by a regression from features to pixels."
     )
-    return _create_gallery("Prototypes", rows, [people[label] for label in labels], caption)
+    return _create_montage("Prototypes", rows, [people[label] for label in labels], caption)
 
 
-def create_reconstruction_gallery(
+def create_reconstruction_montage(
     methods: Sequence[MethodImages], dataset: Dataset, row: int, cache: FeatureCache | None = None
-) -> Gallery:
+) -> Montage:
     """Reconstruct the image at `row` from 1, 2, 4 and so on of each method's features."""
     face = dataset.faces[row]
     original = create_face_image(_PIXELS.extract([face])[0])
@@ -140,4 +140,4 @@ def create_reconstruction_gallery(
         f"{dataset.get_caption(row)}, {side}, rebuilt by a regression from the leading features to "
         "pixels. RMSE is the error with all features, in grey levels."
     )
-    return _create_gallery("Reconstructions", rows, [*titles, "All", "Original"], caption)
+    return _create_montage("Reconstructions", rows, [*titles, "All", "Original"], caption)

@@ -10,7 +10,7 @@ from workbench.recognition.equivalence import create_paper_recipe
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.training.fit import fit_model
 from workbench.recognition.training.preimages import convert_to_uint8, stretch_contrast
-from workbench.reporting.report import Gallery
+from workbench.reporting.report import Montage
 from workbench.utils.arrays import Array, compute_class_means
 from workbench.utils.text import format_count
 
@@ -33,7 +33,7 @@ def _create_images(vectors: Array, offset: float = 0) -> list[Array]:
 
 def _create_difference_step(name: str, samples: Array, rank: int) -> Step:
     count = len(samples)
-    gallery = Gallery(
+    montage = Montage(
         f"Differences between the images of {name}",
         _create_images(samples) + _create_images((samples - samples[0]) / 2, 0.5),
         [f"Image {n + 1}" for n in range(count)] + [f"{n + 1} minus 1" for n in range(count)],
@@ -52,7 +52,7 @@ def _create_difference_step(name: str, samples: Array, rank: int) -> Step:
         "pose, expression and lighting. Q is an orthonormal basis of all these differences.",
         r"\mathbf{b}_k^i = \mathbf{x}_{k+1}^i - \mathbf{x}_1^i",
         f"{KDCV_PAPER}, algorithm 2, steps 1 and 2",
-        [Frame([gallery])],
+        [Frame([montage])],
         observation,
     )
 
@@ -65,7 +65,7 @@ def _create_decomposition_step(
     common = samples - within
     captions = [f"Training {n + 1}" for n in range(len(train))]
     captions += [f"Held out {n + 1}" for n in range(len(test))]
-    gallery = Gallery(
+    montage = Montage(
         f"Image = common vector + within-person part, for {name}",
         _create_images(samples) + _create_images(common) + _create_images(within, 0.5),
         captions + [""] * (2 * len(samples)),
@@ -84,7 +84,7 @@ def _create_decomposition_step(
         "start from, the same remainder is left: that person's common vector.",
         r"\mathbf{x}_{\mathrm{com}}^i = \mathbf{x}_m^i - \mathbf{Q}\mathbf{Q}^T \mathbf{x}_m^i",
         f"{KDCV_PAPER}, equation 5",
-        [Frame([gallery])],
+        [Frame([montage])],
         f"{observation}. The mean face is taken as the origin, which changes no match.",
     )
 
@@ -95,7 +95,7 @@ def _create_discriminant_step(
     common = first_images - (first_images - mean) @ basis.T @ basis
     discriminants = np.linalg.qr((common[1:] - common[0]).T).Q.T
     count = min(len(people), _MAX_SHOWN_PEOPLE)
-    gallery = Gallery(
+    montage = Montage(
         "Common vectors and discriminant vectors",
         _create_images(first_images[:count])
         + _create_images(common[:count])
@@ -110,7 +110,7 @@ def _create_discriminant_step(
         "Projecting on W keeps all that separates the people and none of their own variation.",
         r"\mathbf{\Omega}_i = \mathbf{W}_{\mathrm{opt}}^T \mathbf{x}_m^i",
         f"{KDCV_PAPER}, equation 6",
-        [Frame([gallery])],
+        [Frame([montage])],
         f"{len(people)} people give {format_count(len(people) - 1, 'discriminant vector')}, so an "
         f"image of {common.shape[1]:,} pixels becomes {format_count(len(people) - 1, 'number')}.",
     )

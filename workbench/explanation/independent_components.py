@@ -16,7 +16,7 @@ from workbench.recognition.recipe import Recipe
 from workbench.recognition.training.fit import fit_model
 from workbench.recognition.training.fitted_model import FittedModel
 from workbench.recognition.training.preimages import create_face_image, stretch_contrast
-from workbench.reporting.report import Chart, Gallery, HeatMap, Panels, Series
+from workbench.reporting.report import Chart, HeatMap, Montage, Panels, Series
 from workbench.reporting.styles import Style, get_curve_style, get_method_styles
 from workbench.utils import progress
 from workbench.utils.arrays import Array
@@ -91,7 +91,7 @@ def _create_mixture_step(samples: Array, sources: Array, names: list[str]) -> St
         captions += [f"{mixing[row, column]:+.2f} × #{column + 1}" for column in columns]
     residual = samples - offsets - mixing @ sources
     share = 1 - (residual**2).sum() / max(((samples - offsets) ** 2).sum(), 1e-300)
-    gallery = Gallery(
+    montage = Montage(
         "Images as mixtures of sources", images, captions, count + 2, [names[0], names[-1]]
     )
     return Step(
@@ -100,17 +100,17 @@ def _create_mixture_step(samples: Array, sources: Array, names: list[str]) -> St
         "values are statistically independent. Only the weights A differ between faces.",
         r"\mathbf{X} = \mathbf{A}\mathbf{S}, \quad \tilde{\mathbf{S}} = \mathbf{W}\mathbf{X}",
         f"{KICA_PAPER}, equations 1 and 2",
-        [Frame([gallery])],
+        [Frame([montage])],
         f"The {len(sources)} sources that the next steps find explain {share:.0%} of the variance "
         f"of the training images. The {count} largest terms are shown.",
     )
 
 
-def _create_basis_gallery(title: str, rows: dict[str, _Iterate], order: Array) -> Gallery:
+def _create_basis_montage(title: str, rows: dict[str, _Iterate], order: Array) -> Montage:
     order = order[:_MAX_SHOWN_IMAGES]
     images = [image for each in rows.values() for image in _create_images(each.sources[order])]
     captions = [f"Component {index + 1}" for index in order]
-    return Gallery(title, images, captions + [""] * (len(images) - len(order)), len(order), [*rows])
+    return Montage(title, images, captions + [""] * (len(images) - len(order)), len(order), [*rows])
 
 
 def _create_information_map(title: str, lower: _Iterate, upper: _Iterate) -> HeatMap:
@@ -124,7 +124,7 @@ def _create_information_map(title: str, lower: _Iterate, upper: _Iterate) -> Hea
 
 def _create_whitening_step(whitened: _Iterate) -> Step:
     count = min(len(whitened.sources), _MAX_SHOWN_IMAGES)
-    gallery = Gallery(
+    montage = Montage(
         "Whitened components",
         _create_images(whitened.sources[:count]),
         [f"Component {number}" for number in range(1, count + 1)],
@@ -137,7 +137,7 @@ def _create_whitening_step(whitened: _Iterate) -> Step:
         "But uncorrelated is not independent: each still covers the whole face.",
         r"\mathbf{X}_1 = \mathbf{M}\mathbf{X}, \quad E(\mathbf{X}_1 \mathbf{X}_1^T) = \mathbf{I}",
         f"{KICA_PAPER}, equations 3 and 4",
-        [Frame([gallery, heat_map])],
+        [Frame([montage, heat_map])],
         f"Every correlation is zero, yet two components share {whitened.mean_information:.3f} bits "
         "on average.",
     )
@@ -250,7 +250,7 @@ def _create_basis_step(iterates: list[_Iterate]) -> Step:
     order = np.arange(len(first.sources))
     frames = [
         Frame(
-            [_create_basis_gallery("Basis images", {"Whitened": first, "Rotated": each}, order)],
+            [_create_basis_montage("Basis images", {"Whitened": first, "Rotated": each}, order)],
             each.label,
         )
         for each in iterates

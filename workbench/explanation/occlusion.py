@@ -13,7 +13,7 @@ from workbench.evaluation.experiments.captions import describe_recipe
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recognizer import Recognizer
 from workbench.recognition.trial import Trial
-from workbench.reporting.report import Gallery
+from workbench.reporting.report import Montage
 from workbench.utils import progress
 from workbench.utils.arrays import Array
 
@@ -91,7 +91,7 @@ class MatchExplanation:
     """An occlusion map, its figure and a sentence on it."""
 
     occlusion_map: OcclusionMap
-    gallery: Gallery
+    montage: Montage
     summary: str
 
 
@@ -125,14 +125,14 @@ def _explain_margin(
         f"changes it by up to {np.abs(occlusion_map.drops).max():.2g}: "
         f"{occlusion_map.reversal_count} of {occlusion_map.drops.size} patches reverse its sign."
     )
-    gallery = Gallery(
+    montage = Montage(
         "Occlusion map",
         images,
         captions,
         len(tiles),
         caption=f"{' '.join(summary.splitlines())} {caption}",
     )
-    return MatchExplanation(occlusion_map, gallery, summary)
+    return MatchExplanation(occlusion_map, montage, summary)
 
 
 def _get_candidate(dataset: Dataset, rows: Array, label: int, face: Face) -> tuple[str, Face]:

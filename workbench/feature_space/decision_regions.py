@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from workbench.feature_space.projection import Projection
+from workbench.feature_space.projection import ScatterProjection
 from workbench.recognition.training.fitted_model import FittedModel
 from workbench.utils.arrays import Array
 
@@ -29,7 +29,7 @@ class DecisionRegions:
 
 
 def compute_decision_regions(
-    model: FittedModel, projection: Projection, covered_points: Array
+    model: FittedModel, projection: ScatterProjection, covered_points: Array
 ) -> DecisionRegions | None:
     """Score the plane of `projection` over an area that contains `covered_points`.
 

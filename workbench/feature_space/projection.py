@@ -35,7 +35,7 @@ class ProjectionSettings:
 
 
 @dataclass(frozen=True, eq=False)
-class Projection:
+class ScatterProjection:
     """The positions of images and prototypes in a scatter plot.
 
     Attributes
@@ -113,7 +113,7 @@ class Projection:
 
 @dataclass(frozen=True, eq=False)
 class _Samples:
-    """The inputs of a projection; the fields mean what they do in `Projection`."""
+    """The inputs of a projection; the fields mean what they do in `ScatterProjection`."""
 
     rows: Array
     features: Array
@@ -133,7 +133,9 @@ def _select_people(model: FittedModel, people: Sequence[int] | None) -> tuple[Ar
     return model.classes[mask], model.prototypes[mask]
 
 
-def _get_target(dataset: Dataset, people: Array, reference: Projection | None) -> Array | None:
+def _get_target(
+    dataset: Dataset, people: Array, reference: ScatterProjection | None
+) -> Array | None:
     """Return the reference's prototype positions, if it shows all of `people` by name."""
     if reference is None or len(people) < 2:
         return None
@@ -159,8 +161,8 @@ def _project_samples(
     space: Space,
     samples: _Samples,
     settings: ProjectionSettings,
-    reference: Projection | None,
-) -> Projection:
+    reference: ScatterProjection | None,
+) -> ScatterProjection:
     space_title = "input space" if space == "input" else f"{model.recipe.title} space"
     is_test = samples.predicted_labels >= 0
     plane: Plane | None
@@ -191,7 +193,7 @@ def _project_samples(
     trained_labels, first_indices = np.unique(dataset.labels[model.rows], return_index=True)
     example_rows = model.rows[first_indices[np.searchsorted(trained_labels, samples.people)]]
     kept = is_test | settings.includes_training
-    return Projection(
+    return ScatterProjection(
         dataset,
         space,
         samples.rows[kept],
@@ -211,9 +213,9 @@ def project_trial(
     people: Sequence[int] | None = None,
     settings: ProjectionSettings | None = None,
     space: Space = "method",
-    reference: Projection | None = None,
+    reference: ScatterProjection | None = None,
     cache: FeatureCache | None = None,
-) -> Projection:
+) -> ScatterProjection:
     """Project the images and prototypes of `people` (dataset labels; default: all).
 
     In the input space a prototype is the mean of the person's training images, and the kind
@@ -249,8 +251,8 @@ def project_prototypes(
     model: FittedModel,
     dataset: Dataset,
     people: Sequence[int] | None = None,
-    reference: Projection | None = None,
-) -> Projection | None:
+    reference: ScatterProjection | None = None,
+) -> ScatterProjection | None:
     """Project only the prototypes onto their best plane; None without a feature space."""
     if not has_feature_space(model):
         return None
@@ -260,14 +262,14 @@ def project_prototypes(
     return _project_samples(model, dataset, "method", samples, ProjectionSettings(), reference)
 
 
-def _compute_extent(projection: Projection) -> tuple[Array, float]:
+def _compute_extent(projection: ScatterProjection) -> tuple[Array, float]:
     positions = projection.prototypes if len(projection.people) > 1 else projection.points
     if not len(positions):
         return np.zeros(2), 1.0
     return positions.mean(axis=0), float(positions.std(axis=0).max()) or 1.0
 
 
-def match_extent(projection: Projection, other: Projection) -> Projection:
+def match_extent(projection: ScatterProjection, other: ScatterProjection) -> ScatterProjection:
     """Translate and uniformly scale `projection` so that it covers the area of `other`."""
     (center, size), (other_center, other_size) = map(_compute_extent, (projection, other))
     scale = other_size / size
@@ -284,7 +286,9 @@ def match_extent(projection: Projection, other: Projection) -> Projection:
     )
 
 
-def interpolate_projections(start: Projection, end: Projection, fraction: float) -> Projection:
+def interpolate_projections(
+    start: ScatterProjection, end: ScatterProjection, fraction: float
+) -> ScatterProjection:
     """Move every point of `start` linearly toward its position in `end`, which has equal rows."""
     if fraction <= 0 or fraction >= 1:
         return start if fraction <= 0 else end
@@ -298,7 +302,7 @@ def interpolate_projections(start: Projection, end: Projection, fraction: float)
     )
 
 
-def estimate_features(trial: Trial, projection: Projection, position: Array) -> Array:
+def estimate_features(trial: Trial, projection: ScatterProjection, position: Array) -> Array:
     """Return method features that project to `position`; `projection.people` is not empty.
 
     The dimensions that the plot hides are an inverse-distance blend of the nearest prototypes.

@@ -72,7 +72,7 @@ class OcclusionDialog(QDialog):
     def _on_result(self, explanation: MatchExplanation) -> None:
         self.explanation = explanation
         self._summary.setText(explanation.summary)
-        self.image_grid.show_gallery(explanation.gallery)
+        self.image_grid.show_montage(explanation.montage)
         self._export_button.setEnabled(True)
 
     def _on_error(self, error: Exception) -> None:
@@ -80,11 +80,11 @@ class OcclusionDialog(QDialog):
 
     def _export_figure(self) -> None:
         assert self.explanation is not None
-        state, gallery = self._state, self.explanation.gallery
+        state, montage = self._state, self.explanation.montage
         if path := dialogs.choose_output_path(self, "Export", "occlusion-map", FIGURE_FORMATS):
             state.jobs.submit(
                 f"export {path}",
-                partial(write_figure, path, gallery),
+                partial(write_figure, path, montage),
                 lambda _: state.post_status(f"Wrote {path}."),
                 scope=JobScope.WRITE,
             )

@@ -18,7 +18,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from workbench.reporting.figure_options import DEFAULT_FIGURE_OPTIONS, FigureOptions
 from workbench.reporting.fonts import select_font_families
-from workbench.reporting.report import Chart, Figure, Gallery, HeatMap, Panels, Series
+from workbench.reporting.report import Chart, Figure, HeatMap, Montage, Panels, Series
 from workbench.reporting.scales import Scale, get_probit_ticks, transform_values
 from workbench.reporting.styles import ERROR_COLOR
 from workbench.utils.text import truncate_text
@@ -65,7 +65,7 @@ def _collect_text(figure: Figure) -> list[str]:
             texts = [text for chart in figure.charts for text in _collect_text(chart)]
         case HeatMap():
             texts = [*figure.rows, *figure.columns, figure.x_label, figure.y_label]
-        case Gallery():
+        case Montage():
             texts = [*figure.captions, *figure.row_labels]
     return [figure.title, figure.caption, *texts]
 
@@ -144,8 +144,8 @@ class _FigureDrawer:
                 height = self._draw_panels(figure)
             case HeatMap():
                 height = self._draw_heat_map(figure)
-            case Gallery():
-                height = self._draw_gallery(figure)
+            case Montage():
+                height = self._draw_montage(figure)
         if self._options.has_title:
             size = 1.15 * self._options.font_size
             title = self._canvas.suptitle(self._wrap(figure.title, self._width, size), size=size)
@@ -318,12 +318,12 @@ class _FigureDrawer:
                     axes.text(column, row, text, ha="center", va="center", color=color, size=size)
         return 0.85 * self._width
 
-    def _draw_gallery(self, gallery: Gallery) -> float:
-        axes, columns = self._canvas.subplots(), gallery.columns
+    def _draw_montage(self, montage: Montage) -> float:
+        axes, columns = self._canvas.subplots(), montage.columns
         axes.set_axis_off()
-        if not len(gallery.images):
+        if not len(montage.images):
             return 0.5
-        label_width = 0.9 * self._size_factor if gallery.row_labels else 0
+        label_width = 0.9 * self._size_factor if montage.row_labels else 0
         cell = min((self._width - 0.1 - label_width) / columns, 1.5 * self._size_factor)  # Inches.
         font_size = float(np.clip(72 * cell / 7, 4.5, 0.85 * self._options.font_size))
         caption_length = max(4, int(72 * cell / (_CHARACTER_WIDTH * font_size)))
@@ -336,12 +336,12 @@ class _FigureDrawer:
                     placeholder="…",
                 )
             )
-            for caption in gallery.captions
+            for caption in montage.captions
         ]
         line_count = max(len(caption.splitlines()) for caption in captions)
-        image_height = 0.94 * cell * gallery.images[0].shape[0] / gallery.images[0].shape[1]
+        image_height = 0.94 * cell * montage.images[0].shape[0] / montage.images[0].shape[1]
         pitch = image_height + 0.06 + 1.25 * line_count * font_size / 72
-        for index, (image, caption) in enumerate(zip(gallery.images, captions, strict=True)):
+        for index, (image, caption) in enumerate(zip(montage.images, captions, strict=True)):
             top, left = pitch * (index // columns), cell * (index % columns)
             if self._options.is_grayscale and image.ndim == 3:
                 image = image @ (0.299, 0.587, 0.114)
@@ -349,10 +349,10 @@ class _FigureDrawer:
             axes.imshow(image, "gray", vmin=0, vmax=255, extent=extent, interpolation="none")
             position = left + cell / 2, top + image_height + 0.02
             axes.text(*position, caption, ha="center", va="top", size=font_size, in_layout=False)
-        for row, label in enumerate(gallery.row_labels):
+        for row, label in enumerate(montage.row_labels):
             text = self._wrap(truncate_text(label, 48), label_width - 0.05)
             position = -0.05, pitch * row + image_height / 2
             axes.text(*position, text, ha="right", va="center", in_layout=False)
-        height = pitch * math.ceil(len(gallery.images) / columns)
+        height = pitch * math.ceil(len(montage.images) / columns)
         axes.set(xlim=(-label_width, cell * columns), ylim=(height, 0))
         return height + 0.15

@@ -182,7 +182,7 @@ class HeatMap:
 
 
 @dataclass(frozen=True, eq=False)
-class Gallery:
+class Montage:
     """Gray or RGB uint8 images of one shape, `columns` per row.
 
     `captions` has one entry per image, and `row_labels` one per row or none.
@@ -213,7 +213,7 @@ def compute_column_count(panel_count: int) -> int:
     return max(panel_count, 1) if panel_count <= 3 else math.ceil(panel_count**0.5)
 
 
-type Figure = Chart | HeatMap | Gallery | Panels
+type Figure = Chart | HeatMap | Montage | Panels
 
 
 @dataclass(frozen=True, eq=False)

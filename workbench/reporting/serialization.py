@@ -13,8 +13,8 @@ from workbench.reporting.report import (
     Chart,
     Estimate,
     Figure,
-    Gallery,
     HeatMap,
+    Montage,
     Panels,
     Report,
     Series,
@@ -26,8 +26,9 @@ from workbench.utils.errors import WorkbenchError
 _TYPE_KEY = "$type"
 _VALUE_TYPES = {
     value_type.__name__: value_type
-    for value_type in (Report, Table, Estimate, Chart, Series, Style, HeatMap, Gallery, Panels)
+    for value_type in (Report, Table, Estimate, Chart, Series, Style, HeatMap, Montage, Panels)
 }
+_VALUE_TYPES["Gallery"] = Montage
 _COLOR = re.compile("#[0-9a-fA-F]{6}")
 _DTYPES = {"f": "<f8", "i": "<i8", "u": "u1"}
 
@@ -105,7 +106,7 @@ def _check_figure(figure: Figure) -> None:
         case HeatMap():
             _check_text(figure.x_label, figure.y_label, figure.unit, *figure.rows, *figure.columns)
             _check_array(figure.values, len(figure.rows), len(figure.columns))
-        case Gallery():
+        case Montage():
             _check_text(*figure.captions, *figure.row_labels)
             _require(len(figure.images) == len(figure.captions), "caption count")
             _require(isinstance(figure.columns, int) and figure.columns > 0, "column count")

@@ -13,8 +13,8 @@ from workbench.feature_space.decision_regions import (
     compute_decision_regions,
 )
 from workbench.feature_space.projection import (
-    Projection,
     ProjectionSettings,
+    ScatterProjection,
     has_feature_space,
     interpolate_projections,
     match_extent,
@@ -56,13 +56,13 @@ class FeatureSpaceView:
     """The two ends of the transition. Without a feature space, `end` is the input space."""
 
     request: ViewRequest
-    start: Projection | None
-    end: Projection
+    start: ScatterProjection | None
+    end: ScatterProjection
     covered_points: Array
     start_regions: DecisionRegions | None = None
     end_regions: DecisionRegions | None = None
 
-    def get_projection(self, fraction: float) -> Projection:
+    def get_projection(self, fraction: float) -> ScatterProjection:
         """Return the projection at `fraction` from the input space (0) to the method's (1)."""
         return interpolate_projections(self.start, self.end, fraction) if self.start else self.end
 
@@ -74,7 +74,9 @@ class FeatureSpaceView:
 
 
 def compute_view(
-    request: ViewRequest, reference: Projection | None = None, cache: FeatureCache | None = None
+    request: ViewRequest,
+    reference: ScatterProjection | None = None,
+    cache: FeatureCache | None = None,
 ) -> FeatureSpaceView:
     """Project `request`, in a layout that resembles `reference`."""
     model = request.trial.model
@@ -116,7 +118,7 @@ class FeatureSpaceController:
         self.view: FeatureSpaceView | None = None
         self._submitted: ViewRequest | None = None
         # A fixed reference makes the layout a continuous function of the recipe's parameters.
-        self._reference: Projection | None = None
+        self._reference: ScatterProjection | None = None
         self._was_computing = False
         state.dataset_changed.connect(self._clear_results)
         state.jobs.changed.connect(self._on_jobs_changed)

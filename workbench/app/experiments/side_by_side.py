@@ -13,8 +13,8 @@ from workbench.app.training import select_split
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import SplitProtocol
 from workbench.feature_space.projection import (
-    Projection,
     ProjectionSettings,
+    ScatterProjection,
     has_feature_space,
     project_trial,
 )
@@ -48,7 +48,7 @@ class PanelResult:
 
     settings: PanelSettings
     trial: Trial | None = None
-    projection: Projection | None = None
+    projection: ScatterProjection | None = None
     separation: float | None = None
     error: str = ""
     is_final: bool = True
@@ -58,7 +58,7 @@ def _compute_panel(
     recipe: Recipe,
     settings: PanelSettings,
     trial: Trial | None,
-    reference: Projection | None,
+    reference: ScatterProjection | None,
     cache: FeatureCache,
     publish: Publish[PanelResult],
 ) -> PanelResult:
@@ -100,7 +100,7 @@ class SideBySideController:
         self.changed: Event[*tuple[()]] = Event()
         self.results: dict[Recipe, PanelResult] = {}
         self._request: tuple[tuple[Recipe, ...], PanelSettings] | None = None
-        self._reference: Projection | None = None
+        self._reference: ScatterProjection | None = None
         state.dataset_changed.connect(self._clear_results)
         state.training_started.connect(self._allow_retry)
 

@@ -13,7 +13,7 @@ from workbench.features.cache import FeatureCache
 from workbench.recognition.recipe import PRESETS
 from workbench.recognition.training.preimages import PreImageRegressor, create_face_image
 from workbench.recognition.trial import Trial, run_trial, score_model
-from workbench.reporting.report import Gallery, Report, Table
+from workbench.reporting.report import Montage, Report, Table
 from workbench.utils.arrays import Array
 
 # Accuracy on training and on test images in per cent, and seconds.
@@ -93,7 +93,7 @@ def describe_lead(ica_correct: Array, kica_correct: Array) -> str:
     )
 
 
-def _create_figure_2(trials: tuple[Trial, ...], caption: str, cache: FeatureCache) -> Gallery:
+def _create_figure_2(trials: tuple[Trial, ...], caption: str, cache: FeatureCache) -> Montage:
     first = trials[0]
     dataset = first.dataset
     indices = np.arange(_RECONSTRUCTION_COUNT) * (len(first.rows) // _RECONSTRUCTION_COUNT)
@@ -102,7 +102,7 @@ def _create_figure_2(trials: tuple[Trial, ...], caption: str, cache: FeatureCach
     for trial in trials:
         regressor = PreImageRegressor(trial.model, dataset, cache)
         images += map(regressor.reconstruct_face, trial.features[indices])
-    return Gallery(
+    return Montage(
         "Figure 2. Faces reconstructed from 40 components",
         images,
         [""] * len(images),

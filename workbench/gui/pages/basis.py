@@ -30,7 +30,7 @@ from workbench.recognition.equivalence import create_paper_recipe
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.training.fit import fit_model
 from workbench.recognition.trial import Trial
-from workbench.reporting.report import Gallery, Report
+from workbench.reporting.report import Montage, Report
 from workbench.utils.errors import WorkbenchError
 
 _VIEWS = {"basis": "Basis images", "prototypes": "Prototypes", "faces": "Reconstructions"}
@@ -68,12 +68,12 @@ class BasisPage(Page):
         )
         self._trained_images: MethodImages | None = None
         self._methods: list[MethodImages] = []
-        self._galleries: dict[str, Gallery] = {}
+        self._montages: dict[str, Montage] = {}
         self._column_count = 0
         state.dataset_changed.connect(self._discard_images)
 
     def _discard_images(self) -> None:
-        self._trained_images, self._methods, self._galleries = None, [], {}
+        self._trained_images, self._methods, self._montages = None, [], {}
 
     def _create_trained_images(self, trial: Trial) -> MethodImages:
         title = f"{trial.recipe.title}, {trial.recipe.features_title} (trained)"
@@ -85,8 +85,8 @@ class BasisPage(Page):
         title = f"{recipe.title}, {recipe.features_title}"
         return bases.create_method_images(title, model, dataset, cache)
 
-    def _reconstruct_face(self, request: tuple[list[MethodImages], Dataset, int]) -> Gallery:
-        return bases.create_reconstruction_gallery(*request, self.state.cache)
+    def _reconstruct_face(self, request: tuple[list[MethodImages], Dataset, int]) -> Montage:
+        return bases.create_reconstruction_montage(*request, self.state.cache)
 
     def build(self) -> QLayout:
         self._view = SegmentedControl("View", _VIEWS, self.invalidate)
@@ -164,17 +164,17 @@ class BasisPage(Page):
             page_count = -(-len(labels if view == "prototypes" else indices) // self._column_count)
             self._page_number.set_value(min(self._page_number.value(), page_count), page_count)
             self._page_number.setSuffix(f" of {page_count}")
-            self._galleries["basis"] = bases.create_basis_gallery(
+            self._montages["basis"] = bases.create_basis_montage(
                 methods, self._select_columns(indices)
             )
-            self._galleries["prototypes"] = bases.create_prototype_gallery(
+            self._montages["prototypes"] = bases.create_prototype_montage(
                 methods, trial.dataset, self._select_columns(labels)
             )
-            if gallery := self._reconstruction.get((methods, trial.dataset, row)):
-                self._galleries["faces"] = gallery
-        gallery = self._galleries.get(view)
-        self.image_grid.show_gallery(gallery)
-        self._caption.setText(f"{gallery.caption if gallery else 'Computing…'} {note}")
+            if montage := self._reconstruction.get((methods, trial.dataset, row)):
+                self._montages["faces"] = montage
+        montage = self._montages.get(view)
+        self.image_grid.show_montage(montage)
+        self._caption.setText(f"{montage.caption if montage else 'Computing…'} {note}")
 
     @guard_override
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -190,7 +190,7 @@ class BasisPage(Page):
             "Bases and reconstructions",
             [f"{describe_recipe(recipe)}." for recipe in recipes],
             (),
-            list(self._galleries.values()),
+            list(self._montages.values()),
             [recipe.as_dict() for recipe in recipes],
         )
 

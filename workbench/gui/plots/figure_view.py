@@ -12,7 +12,7 @@ from workbench.gui.plots.heat_map_view import HeatMapView
 from workbench.gui.plots.legend import LegendLayout
 from workbench.gui.widgets.gallery import FaceGallery, Tile
 from workbench.gui.widgets.layout import create_column, create_panel
-from workbench.reporting.report import Chart, Figure, Gallery, HeatMap, Panels, Series
+from workbench.reporting.report import Chart, Figure, HeatMap, Montage, Panels, Series
 
 
 class _SharedLegend(QWidget):
@@ -70,7 +70,7 @@ class FigureView(QStackedWidget):
             case HeatMap():
                 self._heat_map_view.show_heat_map(figure)
                 self.setCurrentWidget(self._heat_map_view)
-            case Gallery():
+            case Montage():
                 self._show_gallery(figure)
 
     def _show_charts(self, charts: Sequence[Chart]) -> None:
@@ -91,7 +91,7 @@ class FigureView(QStackedWidget):
         self._legend.setVisible(not is_single)
         self.setCurrentWidget(self._chart_panel)
 
-    def _show_gallery(self, gallery: Gallery) -> None:
+    def _show_gallery(self, gallery: Montage) -> None:
         """Each column of the figure is one item, so that related images stay together."""
         pairs = zip(gallery.images, gallery.captions, strict=True)
         tiles = [Tile(image, [caption]) for image, caption in pairs]

@@ -8,7 +8,7 @@ from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QPen, QPixmap, QPolygonF
 
 from workbench.feature_space.decision_regions import DecisionRegions
-from workbench.feature_space.projection import Projection
+from workbench.feature_space.projection import ScatterProjection
 from workbench.gui import theme
 from workbench.gui.overrides import guard_override
 from workbench.gui.plots.markers import create_transparent_pixmap
@@ -60,7 +60,7 @@ class ScatterPlot(PlotView):
     rows_selected = Signal(list)
     position_clicked = Signal(object)
 
-    projection: Projection | None = None
+    projection: ScatterProjection | None = None
     _layer_key: tuple | None = None
 
     def __init__(self, name: str = "Feature scatter", compact: bool = False) -> None:
@@ -96,7 +96,7 @@ class ScatterPlot(PlotView):
 
     def show_projection(
         self,
-        projection: Projection,
+        projection: ScatterProjection,
         person_styles: Array | None = None,
         covered_points: Array | None = None,
     ) -> None:
@@ -319,7 +319,7 @@ class ScatterPlot(PlotView):
             event.ignore()
 
     def _on_arrow_pressed(
-        self, projection: Projection, direction: Array, modifiers: Qt.KeyboardModifier
+        self, projection: ScatterProjection, direction: Array, modifiers: Qt.KeyboardModifier
     ) -> None:
         low, high = np.array(self.view_box.viewRange()).T
         if modifiers & _Modifier.ControlModifier and not self._is_compact:
@@ -355,7 +355,7 @@ class ScatterPlot(PlotView):
             painter.setBrush(theme.get_color("accent", 36))
             painter.drawPolygon(self._lasso, Qt.FillRule.WindingFill)
 
-    def _update_layer(self, projection: Projection, rect: QRectF) -> None:
+    def _update_layer(self, projection: ScatterProjection, rect: QRectF) -> None:
         """Render what does not follow the pointer into a pixmap, if any of it has changed."""
         group = self.selected_rows if len(self.selected_rows) > 1 else ()
         pixel_ratio = self.devicePixelRatioF()
@@ -409,7 +409,7 @@ class ScatterPlot(PlotView):
             painter.drawEllipse(QPointF(*path[-1]), 7, 7)
             draw_tag(painter, truncate_text(trail.caption, 20), QPointF(*path[-1]), rect)
 
-    def _paint_selection(self, painter: QPainter, projection: Projection) -> None:
+    def _paint_selection(self, painter: QPainter, projection: ScatterProjection) -> None:
         """Frame the current image, and connect it to its true and its predicted prototype."""
         painter.setBrush(Qt.BrushStyle.NoBrush)
         frame_pen = QPen(theme.get_color("text"), 2)
@@ -437,7 +437,9 @@ class ScatterPlot(PlotView):
             )
             painter.drawRoundedRect(box.adjusted(-3, -3, 3, 3), 3, 3)
 
-    def _paint_hovered_face(self, painter: QPainter, projection: Projection, rect: QRectF) -> None:
+    def _paint_hovered_face(
+        self, painter: QPainter, projection: ScatterProjection, rect: QRectF
+    ) -> None:
         index = self._find_index(self._hovered_row)
         if index is None or not self._is_compact or not self.underMouse():
             return

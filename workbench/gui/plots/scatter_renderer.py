@@ -9,7 +9,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF
 from PySide6.QtGui import QImage, QPainter, QPen
 
 from workbench.feature_space.decision_regions import DecisionRegions
-from workbench.feature_space.projection import Projection
+from workbench.feature_space.projection import ScatterProjection
 from workbench.gui import theme
 from workbench.gui.plots.label_layout import (
     place_labels,
@@ -50,7 +50,7 @@ class ScatterOptions:
 class ScatterScene:
     """What one frame shows. Positions are in pixels, and `styles` is indexed by dataset label."""
 
-    projection: Projection
+    projection: ScatterProjection
     styles: Array
     options: ScatterOptions
     rect: QRectF

@@ -1,4 +1,4 @@
-"""A report's `Gallery`, scaled to fill its widget, in which an image can be enlarged."""
+"""A report's `Montage`, scaled to fill its widget, in which an image can be enlarged."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from workbench.gui.overrides import guard_override
 from workbench.gui.widgets.controls import create_button, create_label, describe_widget
 from workbench.gui.widgets.images import CORNER_RADIUS, ImageView, draw_image
 from workbench.gui.widgets.layout import create_column, create_row
-from workbench.reporting.report import Gallery
+from workbench.reporting.report import Montage
 
 _GAP = 6
 _MAX_LABEL_WIDTH = 170
@@ -31,21 +31,21 @@ class _Layout:
     label_width: float
 
 
-def describe_image(gallery: Gallery, index: int) -> str:
+def describe_image(montage: Montage, index: int) -> str:
     """Return the row label and the caption of an image, or else that of its column."""
-    row, column = divmod(index, gallery.columns)
-    label = gallery.row_labels[row].replace("\n", ", ") if gallery.row_labels else ""
-    return ": ".join(filter(None, (label, gallery.captions[index] or gallery.captions[column])))
+    row, column = divmod(index, montage.columns)
+    label = montage.row_labels[row].replace("\n", ", ") if montage.row_labels else ""
+    return ": ".join(filter(None, (label, montage.captions[index] or montage.captions[column])))
 
 
 class EnlargementDialog(QDialog):
-    """One image of a gallery at a large size, with buttons to step through the others."""
+    """One image of a montage at a large size, with buttons to step through the others."""
 
-    def __init__(self, parent: QWidget, gallery: Gallery, index: int) -> None:
+    def __init__(self, parent: QWidget, montage: Montage, index: int) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle(gallery.title)
-        self._gallery, self._index = gallery, index
+        self.setWindowTitle(montage.title)
+        self._montage, self._index = montage, index
         self.image_view = ImageView("Enlarged image", None)
         self.caption_label = describe_widget(create_label(role="strong", wrap=True), "Image name")
         buttons = create_row(
@@ -62,15 +62,15 @@ class EnlargementDialog(QDialog):
         self._move_index(0)
 
     def _move_index(self, step: int) -> None:
-        self._index = (self._index + step) % len(self._gallery.images)
-        image = np.ascontiguousarray(self._gallery.images[self._index])
+        self._index = (self._index + step) % len(self._montage.images)
+        image = np.ascontiguousarray(self._montage.images[self._index])
         width = round(_ENLARGEMENT_HEIGHT * image.shape[1] / image.shape[0])
         self.image_view.set_pixels(resize_image(image, (width, _ENLARGEMENT_HEIGHT)))
-        self.caption_label.setText(describe_image(self._gallery, self._index))
+        self.caption_label.setText(describe_image(self._montage, self._index))
 
 
 class ImageGrid(QWidget):
-    """Shows all of a gallery at once. A click, or the arrow keys and Enter, enlarges an image."""
+    """Shows all of a montage at once. A click, or the arrow keys and Enter, enlarges an image."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -79,40 +79,40 @@ class ImageGrid(QWidget):
         self.setMouseTracking(True)
         self.setMinimumSize(200, 120)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
-        self.gallery: Gallery | None = None
+        self.montage: Montage | None = None
         self._current_index = 0
         self._hovered_index: int | None = None
 
-    def show_gallery(self, gallery: Gallery | None) -> None:
-        self.gallery = gallery if gallery and len(gallery.images) else None
-        count = len(self.gallery.images) if self.gallery else 1
+    def show_montage(self, montage: Montage | None) -> None:
+        self.montage = montage if montage and len(montage.images) else None
+        count = len(self.montage.images) if self.montage else 1
         self._current_index, self._hovered_index = min(self._current_index, count - 1), None
-        self.setAccessibleDescription(gallery.title if gallery else "")
+        self.setAccessibleDescription(montage.title if montage else "")
         self.update()
 
     def get_cell_rect(self, index: int) -> QRectF:
         return self._compute_layout().cells[index]
 
     def _compute_layout(self) -> _Layout:
-        if (gallery := self.gallery) is None:
+        if (montage := self.montage) is None:
             return _Layout([], 0, 0)
-        count, metrics = len(gallery.images), self.fontMetrics()
-        columns = min(gallery.columns, count)
+        count, metrics = len(montage.images), self.fontMetrics()
+        columns = min(montage.columns, count)
         caption_heights = [
-            (metrics.height() + 3) * any(gallery.captions[start : start + columns])
+            (metrics.height() + 3) * any(montage.captions[start : start + columns])
             for start in range(0, count, columns)
         ]
         rows = len(caption_heights)
-        widths = [metrics.size(0, text).width() + 2 * _GAP + 2 for text in gallery.row_labels]
+        widths = [metrics.size(0, text).width() + 2 * _GAP + 2 for text in montage.row_labels]
         label_width = min(max(widths, default=0), _MAX_LABEL_WIDTH, self.width() / 5)
-        image_height, image_width = gallery.images[0].shape[:2]
+        image_height, image_width = montage.images[0].shape[:2]
         scale = min(
             ((self.width() - label_width) / columns - _GAP) / image_width,
             ((self.height() - sum(caption_heights)) / rows - _GAP) / image_height,
         )
         width, height = (max(4, math.floor(side * scale)) for side in (image_width, image_height))
         # Spare width goes between the columns, where it lets longer captions fit.
-        caption_width = max(map(metrics.horizontalAdvance, gallery.captions)) + 2
+        caption_width = max(map(metrics.horizontalAdvance, montage.captions)) + 2
         spare_pitch = (self.width() - label_width) // columns
         pitch = max(width + _GAP, min(caption_width + _GAP, spare_pitch, 2 * width))
         left = (self.width() - label_width - columns * pitch) // 2
@@ -127,13 +127,13 @@ class ImageGrid(QWidget):
 
     @guard_override
     def paintEvent(self, event: QPaintEvent) -> None:
-        if (gallery := self.gallery) is None:
+        if (montage := self.montage) is None:
             return
         layout, metrics = self._compute_layout(), self.fontMetrics()
         cells = layout.cells
-        pitch = cells[1].left() - cells[0].left() if min(gallery.columns, len(cells)) > 1 else 300
+        pitch = cells[1].left() - cells[0].left() if min(montage.columns, len(cells)) > 1 else 300
         with QPainter(self) as painter:
-            for cell, image, caption in zip(cells, gallery.images, gallery.captions, strict=True):
+            for cell, image, caption in zip(cells, montage.images, montage.captions, strict=True):
                 if image.min() < 255:  # A white image is an empty cell, as on paper.
                     draw_image(painter, cell, image, CORNER_RADIUS)
                 box = QRectF(0, cell.top() - metrics.height() - 2, pitch, metrics.height())
@@ -142,7 +142,7 @@ class ImageGrid(QWidget):
                 painter.setPen(theme.get_color("muted"))
                 painter.drawText(box, _Align.AlignCenter, text)
             painter.setPen(theme.get_color("text"))
-            for cell, text in zip(cells[:: gallery.columns], gallery.row_labels, strict=False):
+            for cell, text in zip(cells[:: montage.columns], montage.row_labels, strict=False):
                 box = QRectF(layout.left, cell.top(), layout.label_width - _GAP, cell.height())
                 flags = _Align.AlignRight | _Align.AlignVCenter | Qt.TextFlag.TextWordWrap
                 painter.drawText(box, flags, text)
@@ -167,9 +167,9 @@ class ImageGrid(QWidget):
             self.update()
 
     def _enlarge_image(self, index: int) -> None:
-        assert self.gallery is not None
+        assert self.montage is not None
         self._current_index = index
-        EnlargementDialog(self, self.gallery, index).open()
+        EnlargementDialog(self, self.montage, index).open()
 
     @guard_override
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
@@ -189,18 +189,18 @@ class ImageGrid(QWidget):
 
     @guard_override
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        key, columns = event.key(), self.gallery.columns if self.gallery else 0
+        key, columns = event.key(), self.montage.columns if self.montage else 0
         steps: dict[int, int] = {
             Qt.Key.Key_Left: -1,
             Qt.Key.Key_Right: 1,
             Qt.Key.Key_Up: -columns,
             Qt.Key.Key_Down: columns,
         }
-        if self.gallery and key in steps:
-            if 0 <= self._current_index + steps[key] < len(self.gallery.images):
+        if self.montage and key in steps:
+            if 0 <= self._current_index + steps[key] < len(self.montage.images):
                 self._current_index += steps[key]
                 self.update()
-        elif self.gallery and key in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space):
+        elif self.montage and key in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space):
             self._enlarge_image(self._current_index)
         else:
             super().keyPressEvent(event)

@@ -12,7 +12,7 @@ from workbench.gui.plots.figure_view import FigureView
 from workbench.gui.widgets.controls import ElidedLabel, create_button, create_label, describe_widget
 from workbench.gui.widgets.image_grid import ImageGrid
 from workbench.gui.widgets.layout import Card, create_column, create_panel, create_row
-from workbench.reporting.report import Figure, Gallery, Panels
+from workbench.reporting.report import Figure, Montage, Panels
 
 _FRAME_INTERVAL_MS = 220
 _REFERENCE_SIZE = (1240, 520)  # In a larger view, the text grows, for projection.
@@ -38,8 +38,8 @@ class FigureSlot(QWidget):
         self.setVisible(figure is not None)
         self._title.setText(figure.title if figure else "")
         self._title.setVisible(not isinstance(figure, Panels))
-        if isinstance(figure, Gallery):
-            self.image_grid.show_gallery(figure)
+        if isinstance(figure, Montage):
+            self.image_grid.show_montage(figure)
             self._stack.setCurrentWidget(self.image_grid)
         elif figure:
             self._figure_view.show_figure(figure)
