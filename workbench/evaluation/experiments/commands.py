@@ -182,6 +182,12 @@ def format_evaluate_command(
     return format_experiment_command(Comparison((recipe,), protocol), dataset, source)
 
 
+def format_compare_command(
+    dataset: Dataset, recipes: tuple[Recipe, ...], protocol: SplitProtocol, source: Path | None
+) -> str:
+    return format_experiment_command(Comparison(recipes, protocol), dataset, source)
+
+
 def format_tune_command(
     dataset: Dataset, recipe: Recipe, protocol: SplitProtocol, source: Path | None = None
 ) -> str:

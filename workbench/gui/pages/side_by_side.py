@@ -18,8 +18,7 @@ from workbench.app.experiments.side_by_side import (
 )
 from workbench.app.state import AppState
 from workbench.evaluation.experiments.captions import create_caption, create_titles, describe_recipe
-from workbench.evaluation.experiments.commands import format_experiment_command
-from workbench.evaluation.experiments.comparison import Comparison
+from workbench.evaluation.experiments.commands import format_compare_command
 from workbench.gui.page import Page, PageHost
 from workbench.gui.pages.recipe_set import RecipeSetControls
 from workbench.gui.plots.scatter_controls import MARKER_LEGEND, ScatterControls
@@ -325,6 +324,5 @@ class SideBySidePage(Page):
         return Report("Side by side", [caption, self._caption.text()], [table], figures, recipes)
 
     def get_command(self) -> str:
-        recipes = self._get_recipes()
-        experiment = Comparison(tuple(recipes), self.state.protocol, titles=tuple(recipes.values()))
-        return format_experiment_command(experiment, self.dataset, self.state.get_command_source())
+        recipes, source = tuple(self._get_recipes()), self.state.get_command_source()
+        return format_compare_command(self.dataset, recipes, self.state.protocol, source)
