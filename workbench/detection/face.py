@@ -30,6 +30,23 @@ def compute_pixel_digest(pixels: Array) -> str:
     return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:32]
 
 
+@dataclass(frozen=True, eq=False)
+class _CropWithOriginal:
+    """A `PixelSource` that carries `Face.original`, so that replacing the pixels discards it."""
+
+    face: Face
+    original: Array
+
+    @property
+    def digest(self) -> str:
+        # Different floating-point values can round to one crop.
+        is_8_bit = self.original.dtype == np.uint8
+        return self.face.digest if is_8_bit else compute_pixel_digest(self.original)
+
+    def read(self) -> Array:
+        return self.face.crop
+
+
 def mirror_landmarks(landmarks: Array, image_width: int) -> Array:
     return landmarks[MIRRORED_LANDMARK_ORDER] * [-1, 1] + [image_width - 1, 0]
 
@@ -52,6 +69,8 @@ class Face:
         An identifier that the frames of one capture share.
     metadata : mapping of str to str
         Further fields from the source, such as `partition`.
+    frame_size : tuple of int or None
+        The width and height of the dataset's ready-made crops, if it has those.
     digest : str
         A hash of the pixels.
     """
@@ -62,6 +81,7 @@ class Face:
     flag: str = ""
     burst: str = ""
     metadata: Mapping[str, str] = field(default_factory=dict)
+    frame_size: tuple[int, int] | None = field(default=None, repr=False)
     digest: str = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -74,6 +94,27 @@ class Face:
         """Create a face from an RGB portrait, whose edge pixels fill the margin."""
         padding = (CROP_MARGIN, CROP_MARGIN)
         return cls(np.pad(portrait, (padding, padding, (0, 0)), "edge"), **fields)
+
+    def with_original(self, original: Array) -> Face:
+        """Return this face with the given `original`."""
+        return replace(self, pixels=_CropWithOriginal(self.without_original(), original))
+
+    def without_original(self) -> Face:
+        """Return the face whose `digest` is that of `crop` alone."""
+        pixels = self.pixels
+        return (
+            replace(self, pixels=pixels.face.pixels)
+            if isinstance(pixels, _CropWithOriginal)
+            else self
+        )
+
+    @property
+    def original(self) -> Array | None:
+        """The data as it was supplied, where `crop` does not preserve it.
+
+        It is a gray image, of dtype uint8 or of floats with white at 1, or a feature vector.
+        """
+        return self.pixels.original if isinstance(self.pixels, _CropWithOriginal) else None
 
     def mirror(self) -> Face:
         """Return the mirror image, whose landmarks are again ordered from left to right."""
