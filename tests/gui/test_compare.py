@@ -109,7 +109,7 @@ def test_experiment_equals_its_command(lighting_ui, run_command, protocol):
     ui.select_option("Protocol", protocol)
     ui.click_button("Run")
     assert get_means(ui, 1) == format_values(run_command(ui.copy_command())["results"], "accuracy")
-    assert len(ui.find_widget("Figure").chart.series) == 4
+    assert len(ui.find_widget("Figure").figure.series) == 4
 
 
 def test_subset_table_with_and_without_tan_triggs_equals_its_command(lighting_ui, run_command):
@@ -138,7 +138,7 @@ def test_det_figure_and_exported_scores_equal_the_command(lighting_ui, run_comma
     assert data["far"] == 0.05
     for column, key in ((1, "eer"), (3, "tar"), (4, "dir")):
         assert get_means(ui, column) == format_values(data["results"], key)
-    chart = ui.find_widget("Figure").chart
+    chart = ui.find_widget("Figure").figure
     assert (chart.x_scale, chart.y_scale, len(chart.series)) == ("probit", "probit", 4)
     assert ui.get_key_figures()["Best EER"] == f"{min(r['eer'] for r in data['results']):.2f}%"
     ui.queue_answers(tmp_path / "scores.csv")
@@ -167,7 +167,7 @@ def test_sweep_equals_its_command(lighting_ui, run_command, variable, values, me
     ui.select_option("Variable", variable)
     ui.type_text("Values", values)
     ui.wait_until_idle()
-    chart = ui.find_widget("Figure").chart
+    chart = ui.find_widget("Figure").figure
     assert_curves_equal(chart, run_command(ui.copy_command())["results"], metric.lower())
     assert np.ptp(chart.series[0].y) > 0
 
@@ -251,7 +251,7 @@ def test_runs_are_saved_renamed_compared_rerun_and_deleted(ui, create_ui, run_co
     ui.click_item("Runs", 1, modifiers=Qt.KeyboardModifier.ControlModifier)
     ui.wait_until_idle()
     assert ui.get_items("Report table") == ["Evaluation", "Pixel run"]
-    assert len(ui.find_widget("Figure").chart.series) == 2
+    assert len(ui.find_widget("Figure").figure.series) == 2
     ui.click_item("Runs", 0)
     ui.wait_until_idle()
     ui.click_button("Rerun")

@@ -2,12 +2,14 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from PIL import ImageQt
-from PySide6.QtCore import QRectF
+from PySide6.QtCore import QPoint, QRectF, Qt
 from PySide6.QtGui import QColor
+from PySide6.QtTest import QTest
 from scipy.stats import norm
 
-from workbench.gui.plots.chart_plot import ChartPlot
+from testkit.driver import wait_until
+from workbench.gui import theme
+from workbench.gui.plots.figure_view import FigureView
 from workbench.gui.plots.heat_map_view import HeatMapView
 from workbench.gui.plots.label_layout import place_labels
 from workbench.gui.plots.scatter_renderer import compute_ellipse
@@ -47,43 +49,76 @@ def test_ellipse_follows_the_covariance_eigenvectors():
     assert np.tan(np.radians(angle)) == pytest.approx(vectors[1, 1] / vectors[0, 1])
 
 
-def test_coinciding_curves_are_all_visible(qtbot):
+def render_figure(qtbot, figure):
+    view = show_widget(qtbot, FigureView())
+    view.show_figure(figure)
+    wait_until(lambda: view.image)
+    return view
+
+
+def find_pixels(view, color):
+    """Return the (x, y) of the pixels of `color` above the legend."""
+    pixels = view.image.pixels[:-30, :, :3].astype(int)
+    return np.argwhere(np.abs(pixels - QColor(color).getRgb()[:3]).max(axis=2) < 25)[:, ::-1]
+
+
+def test_coinciding_curves_are_all_visible_on_the_theme_background(qtbot):
     x = np.linspace(0, 1, 100)
     series = [Series(str(index), x, x, get_curve_style(index)) for index in range(3)]
-    plot = show_widget(qtbot, ChartPlot("Chart"))
-    plot.show_chart(Chart("", "x", "y", series))
-    pixels = np.array(ImageQt.fromqpixmap(plot.grab(plot.get_plot_rect().toRect())).convert("RGB"))
-    for each in series:
-        distances = np.abs(pixels.astype(int) - QColor(each.style.color).getRgb()[:3]).max(axis=2)
-        assert (distances < 25).sum() > 60
+    view = render_figure(qtbot, Chart("", "x", "y", series))
+    assert view.image.pixels.shape == (400, 600, 4)
+    assert tuple(view.image.pixels[0, 0]) == theme.get_color("base").getRgb()
+    assert all(len(find_pixels(view, each.style.color)) > 60 for each in series)
 
 
-def test_probit_and_log_axes_position_their_ticks(qtbot):
-    values = np.array([0.1, 1, 10, 50])
-    series = [Series("", values, values, get_curve_style(0))]
-    plot = show_widget(qtbot, ChartPlot("Chart"))
-    plot.show_chart(Chart("", "x", "y", series, x_scale="probit", y_scale="log"))
-    for side, transform in (("bottom", lambda v: norm.ppf(v / 100)), ("left", np.log10)):
-        (ticks,) = plot.axes[side]._tickLevels
-        assert len(ticks) >= 3
-        for position, text in ticks:
-            assert position == pytest.approx(transform(float(text)))
+def test_probit_and_log_axes_position_points_and_the_pointer_reads_them(qtbot):
+    values = np.array([0.1, 1, 20])
+    series = [
+        Series(name, values[[index]], values[[index]], get_curve_style(index))
+        for index, name in enumerate("ABC")
+    ]
+    view = render_figure(qtbot, Chart("", "x", "y", series, x_scale="probit", y_scale="log"))
+    centers = np.array([find_pixels(view, each.style.color).mean(axis=0) for each in series])
+    expected = np.c_[norm.ppf(values / 100), np.log10(values)]
+    assert np.divide(*np.diff(centers, axis=0)) == pytest.approx(
+        np.divide(*np.diff(expected, axis=0)), rel=0.03
+    )
+    QTest.mouseMove(view, QPoint(*centers[1].astype(int) + 3))
+    assert wait_until(lambda: view.hovered_value, 20)[0] == "B: 1 at 1"
 
 
-@pytest.mark.parametrize("x", [[], [1.0], [np.nan, 2, np.inf]])
-def test_degenerate_series_keep_a_finite_range(qtbot, x):
+def test_the_pointer_reads_a_heat_map_cell(qtbot):
+    heat_map = HeatMap("", np.array([[0, 9], [0, 0]]), ["a", "b"], ["c", "d"], "x", "y", "Images")
+    view = render_figure(qtbot, heat_map)
+    position = np.median(find_pixels(view, theme.get_color("accent")), axis=0)
+    assert view.image.describe_position(position)[0] == "y c, x b: 9"
+
+
+@pytest.mark.parametrize("x", [[], [np.nan, 2, np.inf]])
+def test_degenerate_series_are_drawn(qtbot, x):
     x = np.array(x)
-    plot = show_widget(qtbot, ChartPlot("Chart"))
-    plot.show_chart(Chart("", "x", "y", [Series("a", x, x, get_curve_style(0), band=(x, x))]))
-    plot.grab()
-    assert (np.diff(plot.view_box.viewRange()) > 0).all()
+    series = [Series("a", x, x, get_curve_style(0), band=(x, x))]
+    view = render_figure(qtbot, Chart("", "x", "y", series))
+    assert view.image.describe_position(np.zeros(2)) is None
+
+
+def test_the_last_of_many_figures_is_the_one_drawn(qtbot):
+    view = render_figure(qtbot, Chart("First", "x", "y", []))
+    for index in range(5):
+        view.show_figure(last := Chart(str(index), "x", "y", []))
+        view.repaint()
+    wait_until(lambda: list(view.image.drawing.sources.values()) == [last], 30)
 
 
 def test_large_heat_map_scrolls_to_the_cursor(qtbot):
     names = [f"Person {index}" for index in range(200)]
-    view = show_widget(qtbot, HeatMapView("Matrix", scrollable=True))
+    view = show_widget(qtbot, HeatMapView("Matrix"))
     view.show_heat_map(HeatMap("", np.eye(200, dtype=int), names, names, "x", "y", "Images"))
     view.set_current_cell((199, 150))
     view.grab()
     assert view.get_cell_rect(199, 150).height() >= 10
     assert QRectF(view.viewport().rect()).contains(view.get_cell_rect(199, 150))
+    QTest.keyClick(view, Qt.Key.Key_Up)
+    with qtbot.waitSignal(view.cell_activated) as signal:
+        QTest.keyClick(view, Qt.Key.Key_Return)
+    assert signal.args == [198, 150]

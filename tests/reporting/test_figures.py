@@ -1,6 +1,8 @@
 import base64
 import io
+import json
 import re
+import zipfile
 from contextlib import suppress
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -131,3 +133,19 @@ def test_a_damaged_stored_report_is_refused_or_usable(index, replacement):
         report = deserialize_report(stored)
         assert all(export.format_table(table, "tex") for table in report.tables)
         assert all(isinstance(figure.title, str) for figure in report.figures)
+
+
+def test_every_kind_of_figure_is_restored_and_so_is_the_former_name_of_a_montage():
+    stored = serialize_report(Report("R", figures=FIGURES))
+    former = json.loads(json.dumps(stored).replace('"Montage"', '"Gallery"'))
+    assert former != stored
+    assert serialize_report(deserialize_report(former)) == stored
+
+
+def test_the_report_of_a_format_2_run_opens(shared):
+    with zipfile.ZipFile(shared / "fixtures" / "v2-workspace.fwm") as archive:
+        slots = list_slots(json.loads(archive.read("model.json")))
+    (stored,) = [container[key] for container, key in slots if key == "report"]
+    report = deserialize_report(stored)
+    assert report.tables[0].format_rows()[0][:2] == ["DCV", "100.00 ± 0.00"]
+    assert render_figure(report.figures[0], "svg").count(b"DCV")

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from workbench import WorkbenchError
-from workbench.reporting.export import write_table
-from workbench.reporting.report import Estimate, Table, find_best_cells
+from workbench.reporting.export import write_report_directory, write_table
+from workbench.reporting.report import Estimate, Report, Table, find_best_cells
 from workbench.reporting.tables import format_table
 
 NAMES = ["<b>x</b>", "=1+1", "$\\bad_{$|%", "[Ann]", "*x", "Zoë\n顔", "a--b"]
@@ -38,6 +38,27 @@ def test_markdown_and_html_keep_names_as_text():
     assert "**96.00 ± 1.50**" in markdown
     assert "<strong>96.00 ± 1.50</strong>" in page
     assert not any(tag in text for text in (markdown, page) for tag in ("<b>", "<A>"))
+
+
+def test_a_mark_follows_its_estimate_and_has_its_own_csv_column():
+    table = Table("T", ["A"], [[Estimate(1.0, 0.0, "*")], [Estimate(2.0, 0.0)]])
+    assert table.format_rows() == [["1.00 ± 0.00*"], ["2.00 ± 0.00"]]
+    assert format_table(table, "csv").split("\r\n")[:3] == [
+        "A,A std,A mark",
+        "1.00,0.00,*",
+        "2.00,0.00,",
+    ]
+
+
+def test_latex_labels_follow_the_caption_and_differ_between_equal_titles(tmp_path):
+    assert "}\n  \\label{tab:accuracy}\n" in format_table(TABLE, "tex")
+    report = Report("R", tables=[TABLE, TABLE], bibtex="@article{a}")
+    write_report_directory(tmp_path, report, None)
+    labels = {
+        re.search(r"\\label{(.*)}", path.read_text("utf-8"))[1] for path in tmp_path.glob("*.tex")
+    }
+    assert labels == {"tab:accuracy", "tab:accuracy_2"}
+    assert (tmp_path / "references.bib").read_text() == "@article{a}"
 
 
 def test_latex_has_a_caption_deviations_bold_and_safe_row_starts():

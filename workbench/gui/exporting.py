@@ -16,6 +16,8 @@ from workbench.gui.widgets.controls import ComboBox, create_checkbox, create_lab
 from workbench.gui.widgets.layout import create_column, create_field
 from workbench.reporting.figure_options import WIDTHS, FigureOptions
 from workbench.utils.errors import WorkbenchError
+from workbench.utils.files import write_text
+lazy from workbench.reporting.tables import create_file_stem
 
 
 def get_figure_options() -> FigureOptions:
@@ -85,6 +87,9 @@ def list_exports(page: Page) -> list[tuple[str, Export]]:
         for table in report.tables:
             write = partial(export.write_table, table=table)
             entries.append(("Table", Export(table.title, export.TABLE_FORMATS, write)))
+        if bibtex := report.bibtex:
+            references = Export("References", {"bib": "BibTeX"}, lambda p: write_text(p, bibtex))
+            entries.append(("", references))
         if dataset := page.get_report_dataset():
             command = _get_optional_command(page)
             write = partial(
@@ -101,8 +106,6 @@ def list_exports(page: Page) -> list[tuple[str, Export]]:
 
 def export_file(parent: QWidget, state: AppState, export: Export) -> None:
     """Ask for a path, and write `export` to it in the background."""
-    from workbench.reporting.export import create_file_stem
-
     stem = create_file_stem(export.title)
     if path := dialogs.choose_output_path(parent, "Export", stem, export.formats):
         state.jobs.submit(

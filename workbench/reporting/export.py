@@ -2,7 +2,6 @@
 
 import base64
 import html
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +13,7 @@ from workbench.datasets.dataset import Dataset
 from workbench.datasets.sample import CREDIT
 from workbench.reporting.figure_options import DEFAULT_FIGURE_OPTIONS, FigureOptions
 from workbench.reporting.report import Figure, Report, Table
-from workbench.reporting.tables import format_table
+from workbench.reporting.tables import create_file_stem, format_table
 from workbench.utils import progress
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.files import atomic_write, write_text
@@ -28,7 +27,7 @@ _STYLE_SHEET = (
     "color:#1c1e21;background:#fff}figure{margin:2rem 0}table{border-collapse:collapse;"
     "margin:2rem 0;width:100%}td,th{padding:.2rem .7rem;border-bottom:1px solid #ccc}"
     "caption,figcaption{text-align:left;color:#555;padding:.4rem 0}"
-    "table:last-of-type td+td{overflow-wrap:anywhere}"
+    "table:last-of-type td+td{overflow-wrap:anywhere}pre{white-space:pre-wrap}"
 )
 
 
@@ -54,10 +53,11 @@ def write_figure(
 
 
 def write_table(path: Path, table: Table) -> None:
+    """Write `table` in the format of the suffix. A LaTeX table is labeled with the file's stem."""
     file_format = _get_file_format(path, TABLE_FORMATS)
     # Excel decodes a CSV file as UTF-8 only after a byte order mark.
     encoding = "utf-8-sig" if file_format == "csv" else "utf-8"
-    write_text(path, format_table(table, file_format), encoding)
+    write_text(path, format_table(table, file_format, path.stem), encoding)
 
 
 def _create_provenance_table(report: Report, dataset: Dataset | None, command: str) -> Table:
@@ -106,13 +106,10 @@ def write_html(
         f"<h1>{title}</h1>",
         format_html_fragment(report, options),
         format_table(_create_provenance_table(report, dataset, command), "html"),
+        f"<h2>References</h2><pre>{html.escape(report.bibtex)}</pre>" if report.bibtex else "",
         "</html>\n",
     ]
     write_text(path, "\n".join(parts))
-
-
-def create_file_stem(title: str) -> str:
-    return "-".join(re.findall(r"[a-z0-9]+", title.lower())[:8])[:80] or "result"
 
 
 def _assign_file_stems[T: Figure | Table](items: Sequence[T]) -> Iterator[tuple[str, T]]:
@@ -136,7 +133,7 @@ def write_report_directory(
     command: str = "",
     options: FigureOptions = DEFAULT_FIGURE_OPTIONS,
 ) -> None:
-    """Write every figure and table in each of its formats, and `report.html`."""
+    """Write every figure and table in each of its formats, `report.html` and any references."""
     check_report_directory(directory)
     directory.mkdir(parents=True, exist_ok=True)
     for stem, figure in _assign_file_stems(report.figures):
@@ -145,4 +142,6 @@ def write_report_directory(
     for stem, table in _assign_file_stems(report.tables):
         for suffix in TABLE_FORMATS:
             write_table(directory / f"{stem}.{suffix}", table)
+    if report.bibtex:
+        write_text(directory / "references.bib", report.bibtex)
     write_html(directory / "report.html", report, dataset, command, options)

@@ -1,4 +1,4 @@
-"""Settings for exported figures. This module does not import Matplotlib."""
+"""Settings for figures in print and on screen. This module does not import Matplotlib."""
 
 from dataclasses import dataclass
 
@@ -36,3 +36,19 @@ class FigureOptions:
 
 
 DEFAULT_FIGURE_OPTIONS = FigureOptions()
+
+
+@dataclass(frozen=True)
+class ScreenOptions:
+    """The fixed size of a figure in a widget, and the theme's colors. `font_size` is in points."""
+
+    width_inches: float
+    height_inches: float
+    dpi: float
+    font_size: float
+    has_title: bool
+    text_color: str
+    background_color: str
+    accent_color: str
+    has_caption: bool = False
+    is_grayscale: bool = False

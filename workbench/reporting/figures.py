@@ -1,4 +1,4 @@
-"""Figures for print, drawn by Matplotlib on white whatever the window's theme."""
+"""The one renderer of figures: on white for print, and in the theme's colors for the window."""
 
 import io
 import math
@@ -14,18 +14,25 @@ import matplotlib
 import matplotlib.figure
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+lazy from scipy.special import ndtr, ndtri
 
-from workbench.reporting.figure_options import DEFAULT_FIGURE_OPTIONS, FigureOptions
+from workbench.reporting.figure_options import DEFAULT_FIGURE_OPTIONS, FigureOptions, ScreenOptions
 from workbench.reporting.fonts import select_font_families
-from workbench.reporting.report import Chart, Figure, HeatMap, Montage, Panels, Series
-from workbench.reporting.scales import Scale, get_probit_ticks, transform_values
+from workbench.reporting.report import Chart, Figure, HeatMap, Montage, Panels, Scale, Series
 from workbench.reporting.styles import ERROR_COLOR
+from workbench.utils.arrays import Array
 from workbench.utils.text import truncate_text
 
+type Options = FigureOptions | ScreenOptions
+
 _DPI = 300
+_PROBIT_TICKS = (1e-4, 1e-3, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99, 99.9)
+_MIN_PERCENT = 1e-7
 _MAX_LEGEND_ENTRIES = 48
 _MAX_LEGEND_LENGTH = 120
+_MAX_LEGEND_SHARE = 0.4  # Of a fixed height.
 _MAX_TICK_LENGTH = 18
 _MAX_ANNOTATED_CELLS = 400
 _GRAY_LEVELS = ("0", "0.55", "0.3")
@@ -34,10 +41,18 @@ _CHARACTER_WIDTH = 0.64  # Of the font size, on average.
 _settings_lock = threading.RLock()  # Matplotlib's settings are process-wide.
 
 
-class PrintFigure(matplotlib.figure.Figure):
-    """A Matplotlib figure that applies its print settings whenever it is saved."""
+class StyledFigure(matplotlib.figure.Figure):
+    """A Matplotlib figure that applies its `settings` whenever it is drawn."""
 
     settings: dict[Any, Any]
+    sources: dict[Any, Chart | HeatMap]  # What each of the axes shows.
+
+    def render_pixels(self) -> Array:
+        """Return the figure as RGBA pixels at its own resolution."""
+        canvas = FigureCanvasAgg(self)
+        with _apply_settings(self.settings):
+            canvas.draw()
+        return np.asarray(canvas.buffer_rgba())
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with _apply_settings(self.settings):
@@ -53,6 +68,7 @@ class PrintFigure(matplotlib.figure.Figure):
 def _apply_settings(settings: dict[Any, Any]) -> Iterator[None]:
     with _settings_lock, matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        warnings.filterwarnings("ignore", "constrained_layout not applied")  # A tiny widget.
         yield
 
 
@@ -70,8 +86,8 @@ def _collect_text(figure: Figure) -> list[str]:
     return [figure.title, figure.caption, *texts]
 
 
-def create_figure(figure: Figure, options: FigureOptions = DEFAULT_FIGURE_OPTIONS) -> PrintFigure:
-    """Draw `figure` at the width of `options`. Legend and caption add height, never width."""
+def create_figure(figure: Figure, options: Options = DEFAULT_FIGURE_OPTIONS) -> StyledFigure:
+    """Draw `figure` at the width of `options`. In print, legend and caption add height."""
     settings = {
         "font.family": select_font_families("".join(_collect_text(figure))),
         "font.size": options.font_size,
@@ -86,9 +102,14 @@ def create_figure(figure: Figure, options: FigureOptions = DEFAULT_FIGURE_OPTION
         "savefig.dpi": _DPI,
         "savefig.facecolor": "white",
     }
+    if isinstance(options, ScreenOptions):
+        foreground = "text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"
+        settings |= dict.fromkeys(foreground, options.text_color)
+        settings |= dict.fromkeys(("figure.facecolor", "axes.facecolor"), options.background_color)
+        settings["figure.dpi"] = options.dpi
     with _apply_settings(settings):
-        canvas = PrintFigure((options.width_inches, 1), layout="constrained")
-        canvas.settings = settings
+        canvas = StyledFigure((options.width_inches, 1), layout="constrained")
+        canvas.settings, canvas.sources = settings, {}
         FigureCanvasAgg(canvas)
         _FigureDrawer(canvas, options).draw_figure(figure)
     return canvas
@@ -103,17 +124,19 @@ def render_figure(
     return stream.getvalue()
 
 
+def _compute_probit(percentages: Array) -> Array:
+    return ndtri(np.clip(percentages, _MIN_PERCENT, 100 - _MIN_PERCENT) / 100)
+
+
 def _set_scale(axes: Any, name: str, scale: Scale, limits: tuple[float, float] | None) -> None:
     axis = getattr(axes, f"{name}axis")
     if scale == "log":
         axes.set(**{f"{name}scale": "log"})
     elif scale == "probit":
-        from scipy.special import ndtr
-
-        functions = lambda values: transform_values(values, "probit"), lambda z: 100 * ndtr(z)
+        functions = _compute_probit, lambda deviates: 100 * ndtr(deviates)
         getattr(axes, f"set_{name}scale")("function", functions=functions)
         limits = limits or (0.01, 50)
-        axis.set_ticks(get_probit_ticks(*limits))
+        axis.set_ticks([tick for tick in _PROBIT_TICKS if limits[0] <= tick <= limits[1]])
     if limits:
         axes.set(**{f"{name}lim": limits})
     if scale == "log":
@@ -128,9 +151,11 @@ def _set_scale(axes: Any, name: str, scale: Scale, limits: tuple[float, float] |
 class _FigureDrawer:
     """Draws one figure value. Each `_draw_*` method for a figure returns its height in inches."""
 
-    def __init__(self, canvas: PrintFigure, options: FigureOptions) -> None:
+    def __init__(self, canvas: StyledFigure, options: Options) -> None:
         self._canvas, self._options = canvas, options
         self._width = options.width_inches
+        self._screen = options if isinstance(options, ScreenOptions) else None
+        self._text_color = matplotlib.rcParams["text.color"]
         self._size_factor = options.font_size / 9
         self._legend_entries: dict[str, Any] = {}
         self._band_count = 0
@@ -146,8 +171,8 @@ class _FigureDrawer:
                 height = self._draw_heat_map(figure)
             case Montage():
                 height = self._draw_montage(figure)
-        if self._options.has_title:
-            size = 1.15 * self._options.font_size
+        if self._options.has_title and figure.title:
+            size = (1 if self._screen else 1.15) * self._options.font_size
             title = self._canvas.suptitle(self._wrap(figure.title, self._width, size), size=size)
             height += self._measure(title)[1]
         self._add_footer(height, figure.caption if self._options.has_caption else "")
@@ -170,7 +195,7 @@ class _FigureDrawer:
         return box.width / self._canvas.dpi, box.height / self._canvas.dpi
 
     def _add_footer(self, plot_height: float, caption: str) -> None:
-        """Stack the legend and the caption below a plot that keeps `plot_height`."""
+        """Stack the legend and the caption below a plot; in print, it keeps `plot_height`."""
         canvas, gap = self._canvas, 0.06
         footer_height = 0.0
         if caption:
@@ -180,7 +205,14 @@ class _FigureDrawer:
             artist.set_transform(canvas.dpi_scale_trans)
             footer_height = self._measure(artist)[1] + 2 * gap
         if 0 < len(self._legend_entries) <= _MAX_LEGEND_ENTRIES:
-            footer_height += self._measure(self._add_legend(footer_height))[1] + gap
+            legend = self._add_legend(footer_height)
+            legend_height = self._measure(legend)[1] + gap
+            if self._screen and legend_height > _MAX_LEGEND_SHARE * self._screen.height_inches:
+                legend.remove()
+            else:
+                footer_height += legend_height
+        if self._screen:
+            plot_height = self._screen.height_inches - footer_height
         height = plot_height + footer_height
         canvas.set_figheight(height)
         engine: Any = canvas.get_layout_engine()
@@ -243,7 +275,7 @@ class _FigureDrawer:
                 properties = point | {"markersize": 4.5 * size, "fillstyle": "none"}
                 properties["markeredgewidth"] = 0.6
             case "prototypes":
-                properties = point | {"markersize": 9 * size, "markeredgecolor": "black"}
+                properties = point | {"markersize": 9 * size, "markeredgecolor": self._text_color}
                 properties["markeredgewidth"] = 0.8
             case "rings":
                 color = "black" if self._options.is_grayscale else ERROR_COLOR
@@ -254,13 +286,16 @@ class _FigureDrawer:
             self._legend_entries.setdefault(series.label, line)
 
     def _draw_chart(self, axes: Any, chart: Chart) -> None:
+        self._canvas.sources[axes] = chart
         width_factors = chart.compute_width_factors()
         self._band_count = sum(series.band is not None for series in chart.series)
         for position, series in enumerate(chart.series):
             self._draw_series(axes, series, position, width_factors[position])
         if chart.marker:
             label, x = chart.marker
-            self._legend_entries[label] = axes.axvline(x, color="0.2", linestyle=":", linewidth=1)
+            self._legend_entries[label] = axes.axvline(
+                x, color=self._text_color, linestyle=":", lw=1
+            )
         axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
         _set_scale(axes, "x", chart.x_scale, chart.x_limits)
         _set_scale(axes, "y", chart.y_scale, chart.y_limits)
@@ -288,8 +323,16 @@ class _FigureDrawer:
             axis.set_tick_params(labelrotation=90)
 
     def _draw_panels(self, panels: Panels) -> float:
-        columns = min(panels.columns, max(1, int(self._width / (0.22 * self._options.font_size))))
-        rows = math.ceil(len(panels.charts) / columns)
+        count = len(panels.charts)
+        columns = max(count, 1) if count <= 3 else math.ceil(count**0.5)
+        columns = min(columns, max(1, int(self._width / (0.22 * self._options.font_size))))
+        if screen := self._screen:  # The arrangement in which the panels' shorter side is longest.
+            columns = max(
+                range(1, count + 1),
+                key=lambda n: min(self._width / n, screen.height_inches / math.ceil(count / n)),
+                default=1,
+            )
+        rows = math.ceil(count / columns)
         panel_width = self._width / columns
         for index, chart in enumerate(panels.charts, 1):
             axes = self._canvas.add_subplot(rows, columns, index)
@@ -299,22 +342,29 @@ class _FigureDrawer:
 
     def _draw_heat_map(self, heat_map: HeatMap) -> float:
         axes, values = self._canvas.subplots(), heat_map.values
-        color_map = "Greys" if self._options.is_grayscale else "Blues"
+        self._canvas.sources[axes] = heat_map
+        color_map: Any = "Greys" if self._options.is_grayscale else "Blues"
+        width = height = 0.62 * self._width
+        if screen := self._screen:
+            colors = [screen.background_color, screen.accent_color]
+            color_map = LinearSegmentedColormap.from_list("theme", colors)
+            height = 0.7 * screen.height_inches
         image = axes.imshow(values, color_map, aspect="auto", interpolation="nearest")
         is_integer = values.dtype.kind in "iu"
         self._canvas.colorbar(image, label=heat_map.unit, ticks=MaxNLocator(integer=is_integer))
-        side = 0.62 * self._width
-        self._set_category_ticks(axes.xaxis, list(heat_map.columns), side)
-        self._set_category_ticks(axes.yaxis, list(heat_map.rows), side)
+        self._set_category_ticks(axes.xaxis, list(heat_map.columns), width)
+        self._set_category_ticks(axes.yaxis, list(heat_map.rows), height)
         axes.set(xlabel=heat_map.x_label, ylabel=heat_map.y_label)
-        cell_points = 72 * side / max(values.shape[1] * (1.6 if is_integer else 3), len(values))
+        cell_points = 72 * min(
+            width / values.shape[1] / (1.6 if is_integer else 3), height / len(values)
+        )
         if values.size <= _MAX_ANNOTATED_CELLS and cell_points >= 4.5:
             threshold = np.interp(0.6, (0, 1), image.get_clim())
             size = min(cell_points, self._options.font_size)
             for (row, column), value in np.ndenumerate(values):
                 if np.isfinite(value) and (value or not is_integer):
-                    text = str(value) if is_integer else f"{value:.1f}"
-                    color = "white" if value > threshold else "black"
+                    text = heat_map.format_value(value)
+                    color = axes.get_facecolor() if value > threshold else self._text_color
                     axes.text(column, row, text, ha="center", va="center", color=color, size=size)
         return 0.85 * self._width
 

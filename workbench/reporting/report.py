@@ -7,9 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from workbench.reporting.scales import Scale
 from workbench.reporting.styles import Style
 from workbench.utils.arrays import Array
+
+# "probit" is the normal deviate scale of a DET plot; its values are percentages.
+type Scale = Literal["linear", "log", "probit"]
 
 MAX_MARKED_POINTS = 50
 # Curves closer than this fraction of the y range, at most of their points, would hide each other.
@@ -18,10 +20,14 @@ _OVERLAP_TOLERANCE = 0.012
 
 @dataclass(frozen=True)
 class Estimate:
-    """A table cell: a mean, and its standard deviation if there were several splits."""
+    """A table cell: a mean, and its standard deviation if there were several splits.
+
+    `mark` is a suffix, such as "*", that the table's caption explains.
+    """
 
     mean: float
     std: float | None = None
+    mark: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Table:
             return ""
         if isinstance(cell, Estimate):
             values = (cell.mean,) if cell.std is None else (cell.mean, cell.std)
-            return " ± ".join(f"{value:.{self.decimals}f}" for value in values)
+            return " ± ".join(f"{value:.{self.decimals}f}" for value in values) + cell.mark
         return f"{cell:.{self.decimals}f}" if isinstance(cell, float | np.floating) else str(cell)
 
     def format_rows(self) -> list[list[str]]:
@@ -106,7 +112,7 @@ class Chart:
     Attributes
     ----------
     x_scale, y_scale : {"linear", "log", "probit"}
-        Series and limits hold data values; see `scales.transform_values`.
+        Series and limits hold data values, whatever the scale.
     x_limits, y_limits : (low, high) or None
         A fixed range.
     x_categories : sequence of str
@@ -175,6 +181,15 @@ class HeatMap:
     unit: str
     caption: str = ""
 
+    def format_value(self, value: float) -> str:
+        if self.values.dtype.kind in "iu":
+            return str(value)
+        return "–" if math.isnan(value) else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2g}"
+
+    def describe_cell(self, row: int, column: int) -> str:
+        position = f"{self.y_label} {self.rows[row]}, {self.x_label} {self.columns[column]}"
+        return f"{' '.join(position.split())}: {self.format_value(self.values[row, column])}"
+
     def to_table(self) -> Table:
         pairs = zip(self.rows, self.values.tolist(), strict=True)
         rows = [[label, *values] for label, values in pairs]
@@ -204,14 +219,6 @@ class Panels:
     charts: Sequence[Chart]
     caption: str = ""
 
-    @property
-    def columns(self) -> int:
-        return compute_column_count(len(self.charts))
-
-
-def compute_column_count(panel_count: int) -> int:
-    return max(panel_count, 1) if panel_count <= 3 else math.ceil(panel_count**0.5)
-
 
 type Figure = Chart | HeatMap | Montage | Panels
 
@@ -228,6 +235,8 @@ class Report:
         `Recipe.as_dict()` of each recipe, so that a stored report opens without its plug-ins.
     data : dict
         What `--json` prints.
+    bibtex : str
+        The references of the methods that were used.
     """
 
     title: str
@@ -236,3 +245,4 @@ class Report:
     figures: Sequence[Figure] = ()
     recipes: Sequence[Mapping[str, Any]] = ()
     data: dict[str, Any] = field(default_factory=dict)
+    bibtex: str = ""

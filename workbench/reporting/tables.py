@@ -29,9 +29,14 @@ _LATEX_ESCAPES = str.maketrans(
         "γ": r"$\gamma$",
         "κ": r"$\kappa$",
         "σ": r"$\sigma$",
+        "†": r"$^\dagger$",
         "ᵀ": r"$^\top$",
     }
 )
+
+
+def create_file_stem(title: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", title.lower())[:8])[:80] or "result"
 
 
 def write_csv_rows(stream: IO[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -44,23 +49,18 @@ def _escape_formula(cell: Any) -> Any:
 
 
 def _format_csv(table: Table) -> str:
-    """A column of estimates becomes two numeric columns, the mean and the deviation."""
-    std_columns = {
-        column
-        for row in table.rows
-        for column, cell in enumerate(row)
-        if isinstance(cell, Estimate) and cell.std is not None
-    }
-    heading: list[str] = []
-    for column, label in enumerate(table.heading):
-        heading += [label, f"{label} std"] if column in std_columns else [label]
-    rows = [heading]
-    for row in table.rows:
-        cells: list[Any] = []
-        for column, cell in enumerate(row):
-            values = (cell.mean, cell.std) if isinstance(cell, Estimate) else (cell, None)
-            cells += values[: 1 + (column in std_columns)]
-        rows.append(cells)
+    """A column of estimates becomes a column of means, then any deviations and any marks."""
+    columns: list[list[Any]] = []
+    for index, label in enumerate(table.heading):
+        cells = [row[index] for row in table.rows]
+        columns.append(
+            [label, *(cell.mean if isinstance(cell, Estimate) else cell for cell in cells)]
+        )
+        for name in ("std", "mark"):
+            values = [getattr(cell, name) if isinstance(cell, Estimate) else None for cell in cells]
+            if any(value not in (None, "") for value in values):
+                columns.append([f"{label} {name}", *values])
+    rows = zip(*columns, strict=True)
     stream = io.StringIO()
     csv.writer(stream).writerows(
         [table.format_cell(_escape_formula(cell)) for cell in row] for row in rows
@@ -115,7 +115,7 @@ def _escape_latex(text: str) -> str:
     return re.sub("-(?=-)", "-{}", text.translate(_LATEX_ESCAPES))  # "--" is a ligature.
 
 
-def _format_latex(table: Table) -> str:
+def _format_latex(table: Table, label: str) -> str:
     cells = _format_cells(table, _escape_latex, r"\textbf{%s}")
     heading, *rows = ("    " + " & ".join(row) + r" \\" for row in cells)
     alignment = "".join("l" if is_text else "r" for is_text in _find_text_columns(table))
@@ -124,6 +124,7 @@ def _format_latex(table: Table) -> str:
         r"\begin{table}",
         r"  \centering",
         rf"  \caption[{{{_escape_latex(table.title)}}}]{{{_escape_latex(_join_caption(table))}}}",
+        rf"  \label{{tab:{re.sub(r'[^\w-]+', '-', label)}}}",
         r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"  \begin{{tabular}}{{{alignment}}}",
         r"    \toprule",
@@ -157,12 +158,16 @@ def _format_html(table: Table) -> str:
 _FORMATTERS = {
     "csv": _format_csv,
     "md": _format_markdown,
-    "tex": _format_latex,
     "html": _format_html,
     "txt": _format_text,
 }
 
 
-def format_table(table: Table, file_format: str) -> str:
-    """Return `table` as "csv", "md", "tex", "html" or "txt"."""
+def format_table(table: Table, file_format: str, label: str = "") -> str:
+    """Return `table` as "csv", "md", "tex", "html" or "txt".
+
+    A LaTeX table is labeled `tab:` and `label`, which defaults to the words of its title.
+    """
+    if file_format == "tex":
+        return _format_latex(table, label or create_file_stem(table.title))
     return _FORMATTERS[file_format](table)

@@ -12,7 +12,7 @@ from workbench.app.jobs import BackgroundValue
 from workbench.app.state import AppState
 from workbench.detection.face import Face
 from workbench.gui.page import PageHost
-from workbench.gui.plots.chart_plot import ChartPlot
+from workbench.gui.plots.figure_view import FigureView
 from workbench.gui.widgets.controls import ElidedLabel, create_button, create_label
 from workbench.gui.widgets.gallery import FaceGallery, GalleryItem, Tile
 from workbench.gui.widgets.images import ImageView
@@ -100,7 +100,7 @@ class FaceInspector(Card):
         stack.addWidget(
             create_panel(create_column(self._selection, show_button, grow=self._selection))
         )
-        self._convergence_plot: ChartPlot | None = None
+        self._convergence_plot: FigureView | None = None
 
     def _fit_regressor(self, trial: Trial) -> PreImageRegressor:
         return PreImageRegressor(trial.model, trial.dataset, self._state.cache)
@@ -114,10 +114,10 @@ class FaceInspector(Card):
         chart = None if trial.model.convergence is None else create_convergence_chart(trial.model)
         if chart:
             if self._convergence_plot is None:
-                self._convergence_plot = ChartPlot("Convergence")
+                self._convergence_plot = FigureView("Convergence")
                 self._convergence_plot.setFixedHeight(140)
                 self._content.addWidget(self._convergence_plot)
-            self._convergence_plot.show_chart(replace(chart, title=chart.y_label, y_label=""))
+            self._convergence_plot.show_figure(replace(chart, title=chart.y_label, y_label=""))
         if self._convergence_plot is not None:
             self._convergence_plot.setVisible(chart is not None)
 

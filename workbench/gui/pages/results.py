@@ -154,7 +154,7 @@ class ConfusionPage(_ResultsPage):
     def build(self) -> QLayout:
         self.create_gallery("Cell images", 84)
         self._labels: Array = np.empty(0, int)
-        self._matrix_view = HeatMapView("Confusion matrix", scrollable=True)
+        self._matrix_view = HeatMapView("Confusion matrix")
         self._matrix_view.cell_activated.connect(self._on_cell_activated)
         self._errors_box = create_checkbox(
             "Only people with errors", lambda _: self.invalidate(), tooltip="Omits all other rows."

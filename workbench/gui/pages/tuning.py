@@ -49,7 +49,7 @@ class TuningPage(Page):
             create_label(role="caption", wrap=True),
         )
         self._summary.setAccessibleName("Tuning summary")
-        self._grid = HeatMapView("Tuning grid", scrollable=True)
+        self._grid = HeatMapView("Tuning grid")
         self._grid.cell_activated.connect(self._controller.adopt_cell)
         placeholder = PlaceholderView(self.preview)
         placeholder.set_status("Press Auto-tune.")

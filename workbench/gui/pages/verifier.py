@@ -13,7 +13,7 @@ from workbench.app.verifier_report import (
     describe_verifier,
 )
 from workbench.gui.page import Page, PrimaryAction
-from workbench.gui.plots.chart_plot import ChartPlot
+from workbench.gui.plots.figure_view import FigureView
 from workbench.gui.widgets.controls import create_label, describe_widget
 from workbench.gui.widgets.key_figures import KeyFigure
 from workbench.gui.widgets.layout import (
@@ -27,7 +27,7 @@ from workbench.gui.widgets.layout import (
 from workbench.gui.widgets.placeholder import Preview
 from workbench.gui.widgets.tables import TableView
 from workbench.recognition.recipe import SETTINGS
-from workbench.reporting.report import Chart, Report
+from workbench.reporting.report import Report
 from workbench.utils.text import format_count
 
 
@@ -63,7 +63,7 @@ class VerifierPage(Page):
         describe_widget(self._rate_box, setting.label, setting.help)
         self._rate_box.setRange(*(100 * limit for limit in setting.limits))
         self._rate_box.valueChanged.connect(self._on_rate_changed)
-        self._plots = ChartPlot("Verifier scores"), ChartPlot("Verifier error rates")
+        self._plots = FigureView("Verifier scores"), FigureView("Verifier error rates")
         self._plot_panel = create_panel(create_row(*self._plots))
         self._table = TableView("Verifier thresholds")
         self._key = create_label(role="caption", wrap=True)
@@ -81,8 +81,7 @@ class VerifierPage(Page):
         self._report = report = create_verifier_report(self.state.recognizer)
         self._plot_panel.setVisible(bool(report.figures))
         for plot, chart in zip(self._plots, report.figures, strict=False):
-            assert isinstance(chart, Chart)
-            plot.show_chart(chart)
+            plot.show_figure(chart)
         self._table.set_table(report.tables[0])
         no_scores = "Scores appear with a second person, or with a second photo or capture."
         self._key.setText(SCORE_KEY if report.figures else no_scores)

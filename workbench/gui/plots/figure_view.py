@@ -1,101 +1,116 @@
-"""Any report figure in one widget."""
+"""Any report figure in one widget, drawn by the renderer that exports it."""
 
-from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
-from PySide6.QtCore import QTimer
-from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent
-from PySide6.QtWidgets import QGridLayout, QStackedWidget, QWidget
+import numpy as np
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, QTimer
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
+from workbench.gui import theme
 from workbench.gui.overrides import guard_override
-from workbench.gui.plots.chart_plot import ChartPlot
-from workbench.gui.plots.heat_map_view import HeatMapView
-from workbench.gui.plots.legend import LegendLayout
-from workbench.gui.widgets.gallery import FaceGallery, Tile
-from workbench.gui.widgets.layout import create_column, create_panel
-from workbench.reporting.report import Chart, Figure, HeatMap, Montage, Panels, Series
+from workbench.gui.plots.markers import draw_tag
+from workbench.gui.widgets.image_grid import ImageGrid
+from workbench.gui.widgets.images import draw_image
+from workbench.gui.widgets.layout import create_column
+from workbench.reporting.figure_options import ScreenOptions
+from workbench.reporting.report import Figure, Montage
+from workbench.reporting.screen import ScreenImage, render_screen_image
+
+_LOGICAL_DPI = 96
+_POLL_INTERVAL_MS = 10
+_FONT_SCALE = 0.88  # Matplotlib's font is wider than the interface's.
 
 
-class _SharedLegend(QWidget):
-    def __init__(self) -> None:
-        super().__init__()
-        self.setAccessibleName("Legend")
-        self.set_series(())
+class FigureView(QWidget):
+    """Shows `figure`, and the value under the pointer. A montage goes to `image_grid`.
 
-    def set_series(self, series: Sequence[Series]) -> None:
-        self.series = series
-        self._layout = LegendLayout(series, self.fontMetrics(), self.width())
-        self.setFixedHeight(self._layout.height)
-        self.update()
-
-    @guard_override
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        self.set_series(self.series)
-
-    @guard_override
-    def paintEvent(self, event: QPaintEvent) -> None:
-        with QPainter(self) as painter:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            self._layout.draw_entries(painter, 0)
-
-
-class FigureView(QStackedWidget):
-    """Shows a chart, chart panels, a heat map or a gallery. Each child is named `name`."""
+    One drawing runs at a time, in a thread; the previous `image` stays until it has finished. It
+    is not a job, since Cancel must not leave a result without its picture.
+    """
 
     def __init__(self, name: str = "Figure", shows_title: bool = True) -> None:
         super().__init__()
+        self.setAccessibleName(name)
+        self.setMouseTracking(True)
+        self.setMinimumSize(150, 110)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.figure: Figure | None = None
-        self._name, self._shows_title = name, shows_title
-        self._plots: list[ChartPlot] = []
-        self._grid, self._legend = QGridLayout(), _SharedLegend()
-        self._chart_panel = create_panel(create_column(self._grid, self._legend, grow=self._grid))
-        self._heat_map_view, self._gallery = HeatMapView(name), FaceGallery(name, image_height=84)
-        for widget in (self._chart_panel, self._heat_map_view, self._gallery):
-            self.addWidget(widget)
-        # Creating a plot takes tens of milliseconds, so each event loop iteration creates one.
-        self._creation_timer = QTimer(self, singleShot=True, interval=1)
-        self._creation_timer.timeout.connect(self._draw_figure)
+        self.image: ScreenImage | None = None
+        self.hovered_value: tuple[str, QPointF] | None = None
+        self.image_grid = ImageGrid(name)
+        self.setLayout(create_column(self.image_grid))
+        self.image_grid.hide()
+        self._shows_title = shows_title
+        self._request: tuple[Figure, ScreenOptions] | None = None
+        self._future: Future[ScreenImage] | None = None
+        self._poll_timer = QTimer(self, singleShot=True, interval=_POLL_INTERVAL_MS)
+        self._poll_timer.timeout.connect(self._collect_image)
+
+    @property
+    def is_rendering(self) -> bool:
+        return self._future is not None
 
     def show_figure(self, figure: Figure | None) -> None:
         self.figure = figure
-        self._draw_figure()
+        self.setAccessibleDescription(figure.title if figure else "")
+        self.image_grid.show_montage(figure if isinstance(figure, Montage) else None)
+        self.image_grid.setVisible(isinstance(figure, Montage))
+        self.update()
 
-    def _draw_figure(self) -> None:
-        match figure := self.figure:
-            case None:
-                self._show_charts([])
-            case Chart():
-                self._show_charts([figure])
-            case Panels():
-                self._show_charts(figure.charts)
-            case HeatMap():
-                self._heat_map_view.show_heat_map(figure)
-                self.setCurrentWidget(self._heat_map_view)
-            case Montage():
-                self._show_gallery(figure)
+    def _request_image(self, figure: Figure) -> None:
+        options = ScreenOptions(
+            self.width() / _LOGICAL_DPI,
+            self.height() / _LOGICAL_DPI,
+            _LOGICAL_DPI * self.devicePixelRatioF(),
+            _FONT_SCALE * self.fontInfo().pixelSize() * 72 / _LOGICAL_DPI,
+            self._shows_title,
+            *(theme.get_color(role).name() for role in ("text", "base", "accent")),
+        )
+        if not self.is_rendering and self._request != (figure, options):
+            self._request = figure, options
+            executor = ThreadPoolExecutor(1, "figure")
+            self._future = executor.submit(render_screen_image, figure, options)
+            executor.shutdown(wait=False)
+            self._poll_timer.start()
 
-    def _show_charts(self, charts: Sequence[Chart]) -> None:
-        if len(self._plots) < len(charts):
-            self._plots.append(ChartPlot(self._name))
-            self._creation_timer.start()
+    def _collect_image(self) -> None:
+        future = self._future
+        if future is None or not future.done():
+            self._poll_timer.start()
             return
-        is_single = len(charts) == 1
-        row_count = 1 if len(charts) <= 3 else 2 if len(charts) <= 10 else 3
-        column_count = -(-len(charts) // row_count)
-        for index, plot in enumerate(self._plots):
-            self._grid.removeWidget(plot)
-            if index < len(charts):
-                self._grid.addWidget(plot, *divmod(index, column_count))
-                plot.show_chart(charts[index], self._shows_title or not is_single, is_single)
-            plot.setVisible(index < len(charts))
-        self._legend.set_series([s for chart in charts for s in chart.series if not is_single])
-        self._legend.setVisible(not is_single)
-        self.setCurrentWidget(self._chart_panel)
+        self._future = self.image = self.hovered_value = None
+        self.update()
+        self.image = future.result()
 
-    def _show_gallery(self, gallery: Montage) -> None:
-        """Each column of the figure is one item, so that related images stay together."""
-        pairs = zip(gallery.images, gallery.captions, strict=True)
-        tiles = [Tile(image, [caption]) for image, caption in pairs]
-        column_count = min(gallery.columns, len(tiles))
-        self._gallery.set_tile_count(-(-len(tiles) // max(column_count, 1)))
-        self._gallery.set_item_list([tiles[index::column_count] for index in range(column_count)])
-        self.setCurrentWidget(self._gallery)
+    @guard_override
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.figure is None or isinstance(self.figure, Montage):
+            self._request = self.image = None
+            return
+        self._request_image(self.figure)
+        with QPainter(self) as painter:
+            if self.image is None:
+                painter.fillRect(self.rect(), theme.get_color("base"))
+                return
+            draw_image(painter, self.rect(), self.image.pixels)
+            if self.hovered_value:
+                text, anchor = self.hovered_value
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                painter.setPen(QPen(theme.get_color("text"), 1.5))
+                painter.setBrush(Qt.BrushStyle.NoBrush)
+                painter.drawEllipse(anchor, 6, 6)
+                draw_tag(painter, text, anchor, QRectF(self.rect()))
+
+    @guard_override
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self.image:
+            scale = self.image.pixels.shape[1] / self.width()
+            found = self.image.describe_position(scale * np.array(event.position().toTuple()))
+            self.hovered_value = (found[0], QPointF(*found[1] / scale)) if found else None
+            self.update()
+
+    @guard_override
+    def leaveEvent(self, event: QEvent) -> None:
+        self.hovered_value = None
+        self.update()

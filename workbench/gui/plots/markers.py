@@ -6,12 +6,12 @@ from functools import lru_cache
 from itertools import repeat
 from typing import Literal
 
+import pyqtgraph as pg
 from pyqtgraph.graphicsItems.ScatterPlotItem import Symbols
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QPainter, QPen, QPixmap, QTransform
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen, QPixmap, QPolygonF, QTransform
 
 from workbench.gui import theme
-from workbench.gui.plots.plot_view import create_polygon
 from workbench.reporting.styles import PERSON_COLORS, SYMBOLS, Style, get_person_style
 from workbench.utils.arrays import Array, group_indices
 
@@ -21,6 +21,29 @@ type MarkerFill = Literal["solid", "hollow", "outlined"]
 MAX_SHAPED_MARKERS = 1500
 _SPRITE_PADDING = 2
 _STYLE_COUNT = len(PERSON_COLORS) * len(SYMBOLS)
+
+
+def create_polygon(pixels: Array) -> QPolygonF:
+    """Convert positions of shape (n, 2) without a Python loop."""
+    polygon = pg.functions.create_qpolygonf(len(pixels))
+    if len(pixels):
+        pg.functions.ndarray_from_qpolygonf(polygon)[:] = pixels
+    return polygon
+
+
+def draw_tag(painter: QPainter, text: str, anchor: QPointF, bounds: QRectF) -> None:
+    """Draw `text` in inverted colors above `anchor`, inside `bounds`."""
+    metrics = painter.fontMetrics()
+    text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, int(bounds.width()) - 12)
+    box = QRectF(0, 0, metrics.horizontalAdvance(text) + 12, metrics.height() + 4)
+    offset = -20 if anchor.y() - 32 > bounds.top() else 20
+    box.moveCenter(anchor + QPointF(0, offset))
+    box.moveLeft(min(max(box.left(), bounds.left()), bounds.right() - box.width()))
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(theme.get_color("text"))
+    painter.drawRoundedRect(box, 4, 4)
+    painter.setPen(theme.get_color("base"))
+    painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
 
 
 def create_transparent_pixmap(width: int, height: int, pixel_ratio: float) -> QPixmap:

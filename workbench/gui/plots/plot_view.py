@@ -1,6 +1,6 @@
 """The base class of plots: pyqtgraph axes and zoom around content that a QPainter draws.
 
-One graphics item per series costs over a millisecond to create, so a chart of 40 people would
+One graphics item per series costs over a millisecond to create, so a scatter of 40 people would
 block the window. Painting arrays directly has no such cost.
 """
 
@@ -8,8 +8,8 @@ import html
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
-from PySide6.QtGui import QPainter, QPaintEvent, QPolygonF
+from PySide6.QtCore import QEvent, QRectF
+from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QGraphicsGridLayout, QSizePolicy
 
 from workbench.gui import theme
@@ -17,29 +17,6 @@ from workbench.gui.overrides import guard_override
 from workbench.utils.arrays import Array
 
 AXIS_SIDES = ("bottom", "left")
-
-
-def create_polygon(pixels: Array) -> QPolygonF:
-    """Convert positions of shape (n, 2) without a Python loop."""
-    polygon = pg.functions.create_qpolygonf(len(pixels))
-    if len(pixels):
-        pg.functions.ndarray_from_qpolygonf(polygon)[:] = pixels
-    return polygon
-
-
-def draw_tag(painter: QPainter, text: str, anchor: QPointF, bounds: QRectF) -> None:
-    """Draw `text` in inverted colors above `anchor`, inside `bounds`."""
-    metrics = painter.fontMetrics()
-    text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, int(bounds.width()) - 12)
-    box = QRectF(0, 0, metrics.horizontalAdvance(text) + 12, metrics.height() + 4)
-    offset = -20 if anchor.y() - 32 > bounds.top() else 20
-    box.moveCenter(anchor + QPointF(0, offset))
-    box.moveLeft(min(max(box.left(), bounds.left()), bounds.right() - box.width()))
-    painter.setPen(Qt.PenStyle.NoPen)
-    painter.setBrush(theme.get_color("text"))
-    painter.drawRoundedRect(box, 4, 4)
-    painter.setPen(theme.get_color("base"))
-    painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
 
 
 class PlotView(pg.GraphicsView):

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QTimer
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QPlainTextEdit, QStackedWidget
 
+from workbench.gui.overrides import guard_override
 from workbench.gui.plots.figure_view import FigureView
 from workbench.gui.widgets.controls import ComboBox, describe_widget
 from workbench.gui.widgets.layout import create_column, create_panel, create_splitter
@@ -12,7 +13,7 @@ from workbench.gui.widgets.placeholder import PlaceholderView, Preview
 from workbench.gui.widgets.tables import TableView
 from workbench.reporting.report import Chart, Figure, Report, Table
 
-_MAX_TABLE_ROWS = 5
+_MIN_FIGURE_HEIGHT = 170  # Only a table that would leave less than this scrolls.
 _MIN_TABLE_HEIGHT = 50
 
 
@@ -38,9 +39,6 @@ class ReportView(QStackedWidget):
         super().__init__()
         self.report: Report | None = None
         self.placeholder = PlaceholderView(preview)
-        # The figure is drawn in its own event loop iteration to keep each one short.
-        self._figure_timer = QTimer(self, singleShot=True, interval=1)
-        self._figure_timer.timeout.connect(self._show_figure)
         self._figure_box = ComboBox("Shown figure", {}, lambda _: self._show_figure())
         self._table_box = ComboBox("Shown table", {}, lambda _: self._show_table())
         self._figure_box.make_shrinkable()
@@ -54,7 +52,6 @@ class ReportView(QStackedWidget):
         self.addWidget(self.placeholder)
         self._splitter = create_splitter((upper, 1), (self._table_view, 0), vertical=True)
         self._splitter.setStretchFactor(0, 1)
-        self._table_height = 0
         self.addWidget(self._splitter)
 
     def show_report(self, report: Report | None) -> None:
@@ -73,23 +70,25 @@ class ReportView(QStackedWidget):
         self._table_box.setVisible(len(report.tables) > 1)
         self._table_view.setVisible(bool(report.tables))
         self._show_table()
-        self._figure_timer.start()
+        self._show_figure()
 
     def _show_table(self) -> None:
         if self.report and self.report.tables:
             self._table_view.set_table(self.report.tables[self._table_box.currentIndex()])
-            has_room = self.height() > 640 or not self.report.figures
-            max_rows = _MAX_TABLE_ROWS * (2 if has_room else 1)
-            # Scrolling for a single row is not worth the room that it saves.
-            self._table_view.fit_rows(max_rows + (len(self._table_view.table.rows) == max_rows + 1))
-            height = self._table_view.maximumHeight()
-            self._table_view.setMinimumHeight(_MIN_TABLE_HEIGHT)
-            self._table_view.setMaximumHeight(self.maximumHeight())
-            if height != self._table_height:  # Otherwise the user's division stays.
-                self._table_height = height
-                self._splitter.setSizes(
-                    [self.height() - height - self._splitter.handleWidth(), height]
-                )
+            self._fit_table()
+
+    def _fit_table(self) -> None:
+        """Give the table the height of all its rows."""
+        view, available = self._table_view, self.height() - self._splitter.handleWidth()
+        view.fit_rows(len(view.table.rows))
+        height = min(view.maximumHeight(), max(available - _MIN_FIGURE_HEIGHT, _MIN_TABLE_HEIGHT))
+        view.setMinimumHeight(_MIN_TABLE_HEIGHT)
+        view.setMaximumHeight(self.maximumHeight())
+        self._splitter.setSizes([available - height, height])
+
+    @guard_override
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit_table()
 
     def _show_figure(self) -> None:
         if self.report and self.report.figures:

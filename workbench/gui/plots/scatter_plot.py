@@ -11,8 +11,8 @@ from workbench.feature_space.decision_regions import DecisionRegions
 from workbench.feature_space.projection import ScatterProjection
 from workbench.gui import theme
 from workbench.gui.overrides import guard_override
-from workbench.gui.plots.markers import create_transparent_pixmap
-from workbench.gui.plots.plot_view import PlotView, create_polygon, draw_tag
+from workbench.gui.plots.markers import create_polygon, create_transparent_pixmap, draw_tag
+from workbench.gui.plots.plot_view import PlotView
 from workbench.gui.plots.scatter_renderer import (
     MAX_CALLOUT_COUNT,
     ScatterOptions,

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtGui import QFont, QHideEvent, QResizeEvent
-from PySide6.QtWidgets import QSizePolicy, QSlider, QStackedWidget, QWidget
+from PySide6.QtWidgets import QSizePolicy, QSlider, QWidget
 
 from workbench.explanation.steps import Step
 from workbench.gui import theme
@@ -10,9 +10,8 @@ from workbench.gui.overrides import guard_override
 from workbench.gui.pages.how_it_works.equation_view import EquationView
 from workbench.gui.plots.figure_view import FigureView
 from workbench.gui.widgets.controls import ElidedLabel, create_button, create_label, describe_widget
-from workbench.gui.widgets.image_grid import ImageGrid
 from workbench.gui.widgets.layout import Card, create_column, create_panel, create_row
-from workbench.reporting.report import Figure, Montage, Panels
+from workbench.reporting.report import Figure, Panels
 
 _FRAME_INTERVAL_MS = 220
 _REFERENCE_SIZE = (1240, 520)  # In a larger view, the text grows, for projection.
@@ -26,11 +25,9 @@ class FigureSlot(QWidget):
         self.figure: Figure | None = None
         self._title = ElidedLabel(role="strong")
         self._title.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.image_grid, self._figure_view = ImageGrid(name), FigureView(name, shows_title=False)
-        self._stack = QStackedWidget()
-        self._stack.addWidget(self.image_grid)
-        self._stack.addWidget(self._figure_view)
-        self.setLayout(create_column(self._title, self._stack, grow=self._stack, spacing=2))
+        self._view = FigureView(name, shows_title=False)
+        self.image_grid = self._view.image_grid
+        self.setLayout(create_column(self._title, self._view, grow=self._view, spacing=2))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
 
     def show_figure(self, figure: Figure | None) -> None:
@@ -38,12 +35,7 @@ class FigureSlot(QWidget):
         self.setVisible(figure is not None)
         self._title.setText(figure.title if figure else "")
         self._title.setVisible(not isinstance(figure, Panels))
-        if isinstance(figure, Montage):
-            self.image_grid.show_montage(figure)
-            self._stack.setCurrentWidget(self.image_grid)
-        elif figure:
-            self._figure_view.show_figure(figure)
-            self._stack.setCurrentWidget(self._figure_view)
+        self._view.show_figure(figure)
 
 
 class StepView(QWidget):
