@@ -49,12 +49,11 @@ def test_least_recently_used_value_is_evicted():
     for key in "abac":
         cache.get_or_compute(key, lambda: (np.zeros(500), {"nested": np.zeros(500)}))
     cache.get_or_compute("oversized", lambda: np.zeros(5000))
-    assert [key for key in ("a", "b", "c", "oversized") if cache.peek(key) is not None] == [
-        "a",
-        "c",
-    ]
+    missing = [key for key in ("a", "c", "b", "oversized") if not cache.get_or_compute(key, list)]
+    assert missing == ["b", "oversized"]
     cache.clear()
-    assert (cache.peek("a"), cache.byte_count) == (None, 0)
+    assert cache.byte_count == 0
+    assert cache.get_or_compute("a", list) == []
 
 
 def test_concurrent_callers_share_one_computation():

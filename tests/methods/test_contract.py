@@ -69,7 +69,6 @@ def test_its_declaration_matches_the_estimator(spec):
     X, _, y = create_classes()
     model = spec.create_estimator().fit(X, y)
     assert set(spec.parameters) == set(model.get_params()) - {"random_state"}
-    assert spec.has_basis_images == hasattr(model, "components_")
     assert spec.is_iterative == hasattr(model, "converged_")
     assert set(spec.paper_settings) <= set(spec.parameters)
     for name, parameter in spec.parameters.items():

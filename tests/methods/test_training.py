@@ -75,8 +75,6 @@ def test_rows_faces_and_input_vectors_give_the_same_features(method, small_datas
     inputs = model.get_input_vectors(faces, feature_cache)
     assert_allclose(model.transform_inputs(inputs), expected, atol=1e-4)
     assert model.transform_rows(small_dataset, TEST[:0]).shape == (0, expected.shape[1])
-    basis = model.compute_basis_vectors()
-    assert (basis is not None) == METHODS[method].has_basis_images
 
 
 def test_rows_of_another_dataset_do_not_use_the_cached_tables(small_dataset, feature_cache):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.svm import SVC
+from sklearn.neighbors import NearestCentroid
 
 from workbench import Recipe, WorkbenchError
 from workbench.datasets.splits import EmptyTestSetError, Split
@@ -60,7 +60,7 @@ def test_a_large_training_set_is_sampled_and_the_report_says_so(sample, feature_
 
 
 def test_without_held_out_images_or_parameters_the_recipe_is_kept(sample, register_plugin):
-    register_plugin(SVC)
+    register_plugin(NearestCentroid)
     for recipe, rows, error, message in (
         (Recipe(), np.arange(0, 50, 10), EmptyTestSetError, "two distinct training images"),
         (Recipe(method="plugin"), SPLIT.train, WorkbenchError, "no parameters to tune"),

@@ -28,7 +28,11 @@ def test_every_setting_of_a_format_1_recipe_is_kept(shared):
     path = shared / "fixtures" / "v1-recipe.json"
     expected = json.loads(path.read_text())
     del expected["version"]
-    assert Recipe.load(path).as_dict() == expected | {"preprocess": "none", "image_size": None}
+    assert Recipe.load(path).as_dict() == expected | {
+        "preprocess": "none",
+        "image_size": None,
+        "normalize": False,
+    }
 
 
 @given(

@@ -191,17 +191,18 @@ def test_adding_a_person_extracts_only_the_new_faces(
 ):
     request.getfixturevalue(fixture)
     Recognizer(dataset_directory).save(tmp_path / "m.fwm")
-    recognizer, digests, get_features = (
+    recognizer, digests, put_features = (
         Recognizer.load(tmp_path / "m.fwm"),
         set(),
-        FeatureCache.get_features,
+        FeatureCache.put_features,
     )
 
-    def record_misses(cache, extractor, faces):
-        digests.update(face.digest for face in faces if not cache.has_features(extractor, [face]))
-        return get_features(cache, extractor, faces)
+    def record_misses(cache, extractor, faces, values):
+        if len(faces) < len(recognizer.dataset):  # The stored features are put all at once.
+            digests.update(face.digest for face in faces)
+        put_features(cache, extractor, faces, values)
 
-    monkeypatch.setattr(FeatureCache, "get_features", record_misses)
+    monkeypatch.setattr(FeatureCache, "put_features", record_misses)
     updated = recognizer.with_faces("Dana", sample.faces[30:34])
     assert digests == {face.digest for face in sample.faces[30:34]}
     assert get_names(updated, get_sample_image(3, 1)) == ["Dana"]

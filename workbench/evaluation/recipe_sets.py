@@ -19,21 +19,18 @@ def create_method_recipes(recipe: Recipe) -> list[Recipe]:
 
 def create_kernel_recipes(recipe: Recipe) -> list[Recipe]:
     """Return `recipe` with each kernel; a method without one is replaced by a kernel method."""
-    if "kernel" not in recipe.parameters:
+    if not recipe.kernel:
         method = next(name for name, spec in METHODS.items() if "kernel" in spec.parameters)
         recipe = recipe.changed(method=method)
     return [
-        recipe
-        if kernel == recipe.parameters["kernel"]
-        else recipe.changed(kernel=kernel, gamma=None)
+        recipe if kernel == recipe.kernel else recipe.changed(kernel=kernel, gamma=None)
         for kernel in KERNELS
     ]
 
 
 def uses_setting(recipe: Recipe, name: str) -> bool:
     """Return whether the method and kernel of `recipe` depend on the setting `name`."""
-    declaration, kernel = recipe.declarations.get(name), recipe.parameters.get("kernel")
-    return declaration is not None and (kernel is None or kernel in declaration.kernels)
+    return recipe.uses_setting(name)
 
 
 def find_unused_settings(recipes: Sequence[Recipe], names: Iterable[str]) -> list[str]:
@@ -50,16 +47,17 @@ def parse_variant(text: str, base: Recipe, shared_settings: Mapping[str, Any]) -
     """Return the recipe for "dcv", "method=kdcv,kernel=poly" or "FILE.json"."""
     if text.lower().endswith(".json"):
         return Recipe.load(text)
-    settings = {}
-    for pair in text.split(","):
-        name, _, value = (part.strip() for part in pair.rpartition("="))
-        if (name := name.replace("-", "_") or "method") not in SETTINGS:
-            raise WorkbenchError(
-                f"There is no setting {name}; a variant has the form method=dcv,ridge=1."
-            )
-        settings[name] = SETTINGS[name].parse_value(value)
-    method = {"method": settings["method"]} if "method" in settings else {}
-    return apply_settings(base, {**shared_settings, **method}).changed(**settings)
+    pairs = [[part.strip() for part in pair.rpartition("=")] for pair in text.split(",")]
+    texts = {name.replace("-", "_") or "method": value for name, _, value in pairs}
+    method = {"method": texts["method"]} if "method" in texts else {}
+    recipe = apply_settings(base, {**shared_settings, **method})
+    declarations = SETTINGS | recipe.declarations
+    if unknown := texts.keys() - declarations.keys():
+        raise WorkbenchError(
+            f"There is no setting {min(unknown)}; a variant has the form method=dcv,ridge=1, and "
+            f"{recipe.title} has {', '.join(recipe.declarations)}."
+        )
+    return recipe.changed(**{n: declarations[n].parse_value(value) for n, value in texts.items()})
 
 
 def create_default_variants(base: Recipe, shared_settings: Mapping[str, Any]) -> list[Recipe]:

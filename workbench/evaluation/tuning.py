@@ -171,7 +171,9 @@ class _CrossValidator:
     def _predict_by_folds(
         self, recipe: Recipe, fits: dict[Recipe, list[tuple[FittedModel, Array]]]
     ) -> Array:
-        selected_count = recipe.parameters.get("n_selected")
+        selected_count = None
+        if METHODS[recipe.method].is_iterative:
+            selected_count = recipe.parameters["n_selected"]
         complete = recipe.changed(n_selected=None) if selected_count else recipe
         if complete not in fits:
             fits.clear()

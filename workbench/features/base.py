@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from workbench.detection.face import Face
-from workbench.utils.arrays import Array
+from workbench.utils.arrays import Array, normalize_rows
 
 
 class FeatureExtractor(Protocol):
@@ -45,3 +45,17 @@ class FeatureExtractor(Protocol):
 
     def extract(self, faces: Sequence[Face]) -> Array:
         """Return an array of shape (len(faces), size)."""
+
+
+class NormalizedExtractor:
+    """Scales each vector of another extractor to unit length."""
+
+    def __init__(self, extractor: FeatureExtractor) -> None:
+        self._extractor = extractor
+        self.id, self.version, self.size = extractor.id, extractor.version, extractor.size
+        self.cache_key = f"{extractor.cache_key}:normalized"
+        self.mirror_order, self.image_shape = extractor.mirror_order, extractor.image_shape
+        self.is_embedding = extractor.is_embedding
+
+    def extract(self, faces: Sequence[Face]) -> Array:
+        return normalize_rows(self._extractor.extract(faces))

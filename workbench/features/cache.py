@@ -74,11 +74,6 @@ class FeatureCache:
             for key, row in zip(_create_keys(extractor, faces), values, strict=True):
                 self._put_value(key, np.array(row))
 
-    def has_features(self, extractor: FeatureExtractor, faces: Sequence[Face]) -> bool:
-        """Return whether `get_features` would extract nothing."""
-        with self._lock:
-            return all(key in self._entries for key in _create_keys(extractor, faces))
-
     def get_or_compute[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Return the value for `key`; concurrent callers share one call of `compute`.
 
@@ -103,11 +98,6 @@ class FeatureCache:
             with self._lock:
                 del self._pending[key]
             finished.set()
-
-    def peek(self, key: Hashable) -> Any:
-        """Return the value that `get_or_compute` stored for `key`, or None."""
-        with self._lock:
-            return self._get_value(key)
 
     def clear(self) -> None:
         """Remove every entry."""

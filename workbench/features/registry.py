@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from workbench.features.base import FeatureExtractor
+from workbench.features.base import FeatureExtractor, NormalizedExtractor
 from workbench.features.embedding import get_embedding_extractor
 from workbench.features.extractors import (
     GaborExtractor,
@@ -16,6 +16,7 @@ from workbench.features.extractors import (
 )
 from workbench.features.plugin import PluginExtractor
 from workbench.features.preprocessing import PREPROCESSORS, ImageSize, parse_image_size
+from workbench.utils.code_hash import compute_code_hash
 from workbench.utils.errors import WorkbenchError
 
 type ExtractorFactory = Callable[[str, ImageSize | None], FeatureExtractor]
@@ -30,6 +31,7 @@ class FeatureSet:
     factory: ExtractorFactory | None
     uses_embedding: bool = False
     is_plugin: bool = False
+    code_hash: str = ""
 
     @property
     def uses_preprocessing(self) -> bool:
@@ -91,6 +93,7 @@ def register_extractor(name: str, extractor: Any) -> None:
         (extractor.__doc__ or "").strip().partition("\n")[0] or "A plug-in extractor.",
         lambda preprocess, size: replace(adapter, preprocess=preprocess, image_size=size),
         is_plugin=True,
+        code_hash=compute_code_hash(extractor),
     )
 
 
@@ -102,7 +105,10 @@ def _create_extractor(
 
 
 def get_extractors(
-    features: str, preprocess: str = "none", image_size: str | Sequence[int] | None = None
+    features: str,
+    preprocess: str = "none",
+    image_size: str | Sequence[int] | None = None,
+    normalize: bool = False,
 ) -> tuple[FeatureExtractor, ...]:
     """Return the extractors of a feature set; the embedding, if any, is last."""
     for name, value, choices in (
@@ -115,7 +121,8 @@ def get_extractors(
     size = None if image_size is None else parse_image_size(image_size)
     extractors: list[FeatureExtractor] = []
     if feature_set.factory:
-        extractors.append(_create_extractor(feature_set.factory, preprocess, size))
+        extractor = _create_extractor(feature_set.factory, preprocess, size)
+        extractors.append(NormalizedExtractor(extractor) if normalize else extractor)
     if feature_set.uses_embedding:
         extractors.append(get_embedding_extractor())
     return tuple(extractors)

@@ -4,10 +4,20 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from workbench.methods.parameters import KERNELS, PARAMETERS, Parameter
+from workbench.methods.plugin_parameters import declare_parameters, select_tuning_values
+from workbench.utils.code_hash import compute_code_hash
 from workbench.utils.errors import WorkbenchError
+
+
+@runtime_checkable
+class Estimator(Protocol):
+    """The least that a method provides: a classifier with one sample per row of `X`."""
+
+    def fit(self, X: Any, y: Any) -> object: ...
+    def predict(self, X: Any) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -30,11 +40,11 @@ class MethodSpec:
     name, title, help : str
         The value of `Recipe.method`, the display name and a one-sentence description.
     factory : callable
-        Takes the parameters as keywords and returns an unfitted estimator.
+        Returns an unfitted estimator. That of a built-in method takes the parameters as keywords.
     parameters : mapping of str to Parameter
         With this method's own defaults.
     family : str
-        Methods of one family give their shared parameters the same meaning.
+        Methods of one family, if it is not empty, give their shared parameters the same meaning.
     fixed_settings : mapping
         Parameters of the family that this method fixes, such as the kernel of DCV.
     paper_settings : mapping
@@ -43,8 +53,6 @@ class MethodSpec:
         The rows and columns that auto-tune searches.
     is_iterative : bool
         Fitting reports iterations and has a convergence record.
-    has_basis_images : bool
-        The projection is linear in the input for every parameter value.
     has_common_vectors : bool
         With a linear projection, each class has a common vector.
     has_closed_form_validation : bool
@@ -57,34 +65,58 @@ class MethodSpec:
         `transform` gives ordered features, any leading number of which can be scored.
     is_plugin : bool
         The method is user code, so its fitted state cannot be stored as data.
+    code_hash : str
+        The SHA-256 of a plug-in's source.
     """
 
     name: str
     title: str
     help: str
-    factory: Callable[..., Any]
+    factory: Callable[..., Estimator]
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     family: str = ""
     fixed_settings: Mapping[str, Any] = field(default_factory=dict)
     paper_settings: Mapping[str, Any] = field(default_factory=dict)
     tuning_grid: tuple[GridAxis, GridAxis] | None = None
     is_iterative: bool = False
-    has_basis_images: bool = False
     has_common_vectors: bool = False
     has_closed_form_validation: bool = False
     uses_sample_kernel: bool = False
     uses_source_kernel: bool = False
     has_feature_space: bool = True
     is_plugin: bool = False
+    code_hash: str = ""
 
-    def create_estimator(self, seed: int = 0, **parameters: Any) -> Any:
+    def create_estimator(self, seed: int = 0, **parameters: Any) -> Estimator:
         """Create an unfitted estimator. Omitted parameters have the estimator's defaults."""
+        if self.is_plugin:
+            return self._create_plugin_estimator(seed, parameters)
         if self.is_iterative:
             parameters["random_state"] = seed
         return self.factory(**parameters)
 
+    def _create_plugin_estimator(self, seed: int, parameters: dict[str, Any]) -> Estimator:
+        from sklearn.base import clone
 
-def _create_lazy_factory(path: str) -> Callable[..., Any]:
+        # A factory may return the same object every time, which parallel fits would share.
+        estimator = clone(self.factory(), safe=False)
+        if not isinstance(estimator, Estimator):
+            raise TypeError(
+                "its factory must return a classifier with fit and predict; got "
+                f"{type(estimator).__name__}"
+            )
+        changes = {}
+        for name, value in getattr(estimator, "get_params", dict)().items():
+            if name.rpartition("__")[2] == "random_state" and value is None:
+                changes[name] = seed
+            elif name in parameters and parameters[name] != value:
+                changes[name] = parameters[name]
+        if changes:
+            estimator.set_params(**changes)  # type: ignore[attr-defined]
+        return estimator
+
+
+def _create_lazy_factory(path: str) -> Callable[..., Estimator]:
     return lambda **parameters: resolve_name(f"workbench.methods.{path}")(**parameters)
 
 
@@ -112,7 +144,7 @@ def _create_kernel_axis(
 def _create_axis(name: str, *values: Any) -> GridAxis:
     titles = ("all" if v is None else v if isinstance(v, str) else f"{v:g}" for v in values)
     steps = {title: {name: value} for title, value in zip(titles, values, strict=True)}
-    return GridAxis(PARAMETERS[name].label, steps)
+    return GridAxis(PARAMETERS[name].label if name in PARAMETERS else name, steps)
 
 
 _KERNEL = ("kernel", "gamma_scale", "degree", "gamma", "coef0")
@@ -127,7 +159,7 @@ _SELECTION_AXIS = _create_axis("n_selected", 10, 20, 30, None)
 # The kernel (xᵀy + 1)² of the KDCV paper's experiments.
 _PAPER_KERNEL = {"kernel": "poly", "degree": 2, "gamma": 1.0, "gamma_scale": 1.0, "coef0": 1.0}
 
-_BUILT_IN_METHODS = (
+_SPECS = (
     MethodSpec(
         "kdcv",
         "KDCV",
@@ -151,7 +183,6 @@ _BUILT_IN_METHODS = (
         fixed_settings={"kernel": "linear"},
         paper_settings={"ridge": 0.0, "decision": "distance"},
         tuning_grid=(_create_axis("decision", "score", "distance"), _RIDGE_AXIS),
-        has_basis_images=True,
         has_common_vectors=True,
         has_closed_form_validation=True,
         uses_sample_kernel=True,
@@ -176,7 +207,6 @@ _BUILT_IN_METHODS = (
         family="independent",
         tuning_grid=(_COMPONENT_AXIS, _SELECTION_AXIS),
         is_iterative=True,
-        has_basis_images=True,
     ),
     MethodSpec(
         "kica",
@@ -188,7 +218,6 @@ _BUILT_IN_METHODS = (
         # Each row costs an optimisation, so there are fewer.
         tuning_grid=(_create_kernel_axis((0.25, 1, 4), (1,), range(3, 4)), _SELECTION_AXIS),
         is_iterative=True,
-        has_basis_images=True,
         uses_source_kernel=True,
     ),
     MethodSpec(
@@ -199,7 +228,6 @@ _BUILT_IN_METHODS = (
         _select_parameters("n_components"),
         family="baseline",
         tuning_grid=(_COMPONENT_AXIS, _SINGLE_COLUMN),
-        has_basis_images=True,
     ),
     MethodSpec(
         "fisherfaces",
@@ -209,46 +237,60 @@ _BUILT_IN_METHODS = (
         _select_parameters("n_components"),
         family="baseline",
         tuning_grid=(_COMPONENT_AXIS, _SINGLE_COLUMN),
-        has_basis_images=True,
     ),
 )
 
-METHODS: dict[str, MethodSpec] = {spec.name: spec for spec in _BUILT_IN_METHODS}
+BUILT_IN_METHODS = {spec.name: spec for spec in _SPECS}
+METHODS = dict(BUILT_IN_METHODS)
 PAPER_METHODS = ("kdcv", "dcv", "kpca-lda", "ica", "kica")
 
 
-def register_method(name: str, factory: Callable[[], Any]) -> None:
+def register_method(name: str, factory: Callable[[], Estimator]) -> None:
     """Add a method, after which `Recipe(method=name)` works everywhere.
 
     Parameters
     ----------
     name : str
-        Up to 64 letters, digits and `_ . + -`. An earlier plug-in of this name is replaced.
+        Up to 64 letters, digits and `_ . + -`. It replaces an earlier plug-in of this name, or
+        the baseline `nearest-neighbor`, `crc` or `linear-svm`.
     factory : callable
-        Takes no arguments and returns an unfitted scikit-learn classifier or `Pipeline`.
+        Takes no arguments and returns an unfitted scikit-learn classifier or `Pipeline`, whose
+        scalar parameters become settings of the recipe, under their `get_params` names.
 
     Raises
     ------
     WorkbenchError
-        If `name` is invalid or is that of a built-in method, or `factory` is not callable.
+        If `name` is invalid or is that of another built-in method, or `factory` is not callable.
     """
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]{0,63}", name):
         raise WorkbenchError(
             f"The method name must be 1 to 64 letters, digits or _ . + -; got {name!r:.80}."
         )
-    if (existing := METHODS.get(name.lower())) and not existing.is_plugin:
+    if (existing := BUILT_IN_METHODS.get(name.lower())) and existing.has_feature_space:
         raise WorkbenchError(f"{name!r} is a built-in method; register another name.")
     if not callable(factory):
         raise WorkbenchError(
             f"factory for method {name!r} must be a callable that returns a classifier, such as "
             f"`lambda: SVC()`; got an instance of {type(factory).__name__}."
         )
+    parameters = declare_parameters(factory)
+    axes = [_create_axis(key, *values) for key, values in select_tuning_values(parameters).items()]
     METHODS[name] = MethodSpec(
-        name, name, "A plug-in classifier.", factory, has_feature_space=False, is_plugin=True
+        name,
+        name,
+        "A plug-in classifier.",
+        factory,
+        parameters,
+        tuning_grid=(axes[0], axes[1] if len(axes) > 1 else _SINGLE_COLUMN) if axes else None,
+        has_feature_space=False,
+        is_plugin=True,
+        code_hash=compute_code_hash(factory),
     )
 
 
 def unregister_method(name: str) -> None:
-    """Remove a plug-in method, if it is registered."""
-    if name in METHODS and METHODS[name].is_plugin:
-        del METHODS[name]
+    """Remove a plug-in method, and restore any baseline that it replaced."""
+    if name in BUILT_IN_METHODS:
+        METHODS[name] = BUILT_IN_METHODS[name]
+    else:
+        METHODS.pop(name, None)

@@ -9,7 +9,7 @@ from workbench.recognition.recipe import Recipe
 from workbench.recognition.training.fit import resolve_decision
 from workbench.utils.arrays import Array
 
-_INPUT_SETTINGS = ("features", "preprocess", "image_size", "mirror", "finder")
+_INPUT_SETTINGS = ("features", "preprocess", "image_size", "normalize", "mirror", "finder")
 
 
 def create_paper_recipe(recipe: Recipe, method: str) -> Recipe:
@@ -28,11 +28,10 @@ def get_effective_settings(recipe: Recipe) -> dict[str, Any]:
         del settings["preprocess"], settings["image_size"], settings["mirror"]
     if spec.is_iterative or spec.is_plugin:
         settings["seed"] = recipe.seed
-    parameters = dict(spec.fixed_settings) | recipe.parameters
-    kernel = parameters.get("kernel")
-    for name, value in parameters.items():
-        if kernel is None or name not in spec.parameters or kernel in spec.parameters[name].kernels:
-            settings[name] = value
+    settings |= spec.fixed_settings
+    settings |= {name: v for name, v in recipe.parameters.items() if recipe.uses_setting(name)}
+    if spec.is_plugin:
+        return settings
     if "decision" in settings:
         settings["decision"] = resolve_decision(recipe)
     if settings.get("gamma"):

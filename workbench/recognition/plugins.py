@@ -8,10 +8,12 @@ import threading
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from workbench.features.registry import FEATURE_SETS, register_extractor
 from workbench.methods.registry import METHODS, register_method
@@ -108,12 +110,15 @@ def _load_file(path: Path) -> None:
     spec = ModuleSpec(name, SourceFileLoader(name, file_name), origin=file_name)
     spec.has_location = True
     module = sys.modules[name] = module_from_spec(spec)
-    known_entries = [*METHODS.values(), *FEATURE_SETS.values()]
+    registries: list[dict[str, Any]] = [METHODS, FEATURE_SETS]
+    known_entries = [entry for registry in registries for entry in registry.values()]
     with _isolate_plugin(str(path), file_name):
         exec(compile(source, file_name, "exec"), vars(module))
-        entries = [*METHODS.values(), *FEATURE_SETS.values()]
-        if set(map(id, entries)) == set(map(id, known_entries)):
+        added = [(r, key) for r in registries for key in r if r[key] not in known_entries]
+        if not added:
             raise WorkbenchError("it calls neither register_method nor register_extractor.")
+    for registry, key in added:
+        registry[key] = replace(registry[key], code_hash=digest)
     _loaded_files[absolute_path] = digest
 
 

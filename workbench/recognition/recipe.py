@@ -15,7 +15,8 @@ from workbench.features.preprocessing import (
 )
 from workbench.features.registry import FEATURE_SETS
 from workbench.methods.parameters import KERNELS, PARAMETERS, Parameter, format_value
-from workbench.methods.registry import METHODS
+from workbench.methods.plugin_parameters import is_scalar
+from workbench.methods.registry import METHODS, Estimator
 from workbench.recognition.arguments import check_path
 from workbench.recognition.plugins import load_plugins
 from workbench.utils.errors import WorkbenchError, format_error
@@ -84,6 +85,8 @@ GENERAL_SETTINGS: dict[str, Parameter] = {parameter.name: parameter for paramete
     _ImageSizeParameter("image_size", "Image size", str, None,
                         "The size in pixels to which faces are scaled before feature extraction.",
                         advanced=True),
+    Parameter("normalize", "Normalize", bool, False,
+              "Scale each feature vector to unit length. Gabor and deep features already are."),
     Parameter("mirror", "Mirror", bool, True, "Also train on each face's mirror image."),
     Parameter("finder", "Finder", str, "auto",
               "The face detector. Automatic leaves ready-made crops as they are.",
@@ -96,7 +99,7 @@ GENERAL_SETTINGS: dict[str, Parameter] = {parameter.name: parameter for paramete
 )}
 # fmt: on
 SETTINGS = GENERAL_SETTINGS | PARAMETERS
-_REGISTRY_SETTINGS = ("method", "features")
+_REGISTRIES: dict[str, Mapping[str, Any]] = {"method": METHODS, "features": FEATURE_SETS}
 _PLUGIN_NAME = re.compile(r"[\w.+-]{1,64}")
 
 
@@ -111,8 +114,13 @@ class Recipe:
     Parameters
     ----------
     **settings
-        `method`, `features`, `preprocess`, `image_size`, `mirror`, `finder`, `false_accept`,
-        `seed` and the parameters of `method`. A setting that is omitted has its default.
+        `method`, `features`, `preprocess`, `image_size`, `normalize`, `mirror`, `finder`,
+        `false_accept`, `seed` and the parameters of `method`. An omitted setting has its default.
+
+    Attributes
+    ----------
+    code_hashes : tuple of (str, str)
+        The name of each loaded plug-in that the recipe uses, and the SHA-256 of its code.
 
     Raises
     ------
@@ -129,10 +137,13 @@ class Recipe:
     features: str
     preprocess: str
     image_size: str | None
+    normalize: bool
     mirror: bool
     finder: str
     false_accept: float
     seed: int
+    code_hashes: tuple[tuple[str, str], ...]
+    # Only those that differ from their defaults, which an edited plug-in can change.
     _parameters: tuple[tuple[str, Any], ...]
 
     def __init__(self, /, **settings: Any) -> None:
@@ -146,8 +157,16 @@ class Recipe:
         for name, parameter in GENERAL_SETTINGS.items():
             object.__setattr__(self, name, pop_value(parameter))
         parameters = _get_method_parameters(self.method)
-        values = tuple((name, pop_value(parameter)) for name, parameter in parameters.items())
-        object.__setattr__(self, "_parameters", values)
+        values = {name: pop_value(parameter) for name, parameter in parameters.items()}
+        changes = {name: v for name, v in values.items() if v != parameters[name].default}
+        if self.method not in METHODS:
+            changes = {n: settings.pop(n) for n in list(settings) if is_scalar(settings[n])}
+        object.__setattr__(self, "_parameters", tuple(changes.items()))
+        entries = {getattr(self, n): r.get(getattr(self, n)) for n, r in _REGISTRIES.items()}
+        hashes = tuple(
+            (n, each.code_hash) for n, each in entries.items() if each and each.is_plugin
+        )
+        object.__setattr__(self, "code_hashes", hashes)
         if settings:
             raise WorkbenchError(
                 f"{self.title} has no setting {next(iter(settings))!r:.40}; it has "
@@ -162,9 +181,13 @@ class Recipe:
         """
         unchecked = {
             name: value
-            for name in _REGISTRY_SETTINGS
+            for name in _REGISTRIES
             if isinstance(value := settings.get(name), str) and _PLUGIN_NAME.fullmatch(value)
         }
+        spec = METHODS.get(unchecked.get("method", ""))
+        if spec and not spec.has_feature_space:  # A plug-in's parameters can change between runs.
+            declared = GENERAL_SETTINGS.keys() | spec.parameters.keys()
+            settings = {name: value for name, value in settings.items() if name in declared}
         recipe = cls.__new__(cls)
         recipe._assign(dict(settings), unchecked)
         return recipe
@@ -172,17 +195,25 @@ class Recipe:
     @property
     def missing_plugins(self) -> tuple[str, ...]:
         """The values of `method` and `features` that are not registered."""
-        values = {name: getattr(self, name) for name in _REGISTRY_SETTINGS}
-        return tuple(v for name, v in values.items() if v not in (SETTINGS[name].choices or ()))
+        return tuple(v for n, known in _REGISTRIES.items() if (v := getattr(self, n)) not in known)
 
     @property
     def parameters(self) -> dict[str, Any]:
         """The values of the method's parameters."""
-        return dict(self._parameters)
+        changes = dict(self._parameters)
+        if self.method not in METHODS:
+            return changes
+        return {n: changes.get(n, p.default) for n, p in METHODS[self.method].parameters.items()}
+
+    @property
+    def kernel(self) -> str | None:
+        """The kernel setting of a built-in method; None for a plug-in, whose kernels differ."""
+        is_built_in = self.method in METHODS and not METHODS[self.method].is_plugin
+        return self.parameters.get("kernel") if is_built_in else None
 
     @property
     def declarations(self) -> dict[str, Parameter]:
-        """The declaration of each setting in `as_dict`, with this method's defaults."""
+        """The declaration of each setting, with this method's defaults."""
         return GENERAL_SETTINGS | dict(_get_method_parameters(self.method))
 
     @property
@@ -200,14 +231,19 @@ class Recipe:
         """The display name of the features."""
         return (SETTINGS["features"].choices or {}).get(self.features, self.features)
 
+    def uses_setting(self, name: str) -> bool:
+        """Return whether the method and its kernel depend on the setting `name`."""
+        declaration = self.declarations.get(name)
+        return declaration is not None and self.kernel in (None, *declaration.kernels)
+
     def as_dict(self) -> dict[str, Any]:
         """Return every setting as JSON-compatible values."""
         return {name: getattr(self, name) for name in GENERAL_SETTINGS} | self.parameters
 
     def get_changes(self) -> dict[str, Any]:
         """Return the settings that differ from their defaults."""
-        declarations = self.declarations
-        return {n: value for n, value in self.as_dict().items() if value != declarations[n].default}
+        defaults = {name: parameter.default for name, parameter in self.declarations.items()}
+        return {n: value for n, value in self.as_dict().items() if value != defaults.get(n, ...)}
 
     def changed(self, /, **settings: Any) -> Recipe:
         """Return a copy with other settings.
@@ -217,18 +253,16 @@ class Recipe:
         """
         inherited = self.get_changes()
         if (method := settings.get("method", self.method)) != self.method:
-            spec, current_spec = (
-                METHODS[SETTINGS["method"].validate_value(method)],
-                METHODS.get(self.method),
-            )
-            shared = spec.parameters if current_spec and spec.family == current_spec.family else ()
+            spec = METHODS[SETTINGS["method"].validate_value(method)]
+            family = METHODS[self.method].family if self.method in METHODS else ""
+            shared = spec.parameters if family and spec.family == family else ()
             inherited = {n: v for n, v in inherited.items() if n in GENERAL_SETTINGS or n in shared}
-        unchecked = {n: getattr(self, n) for n in _REGISTRY_SETTINGS if n not in settings}
+        unchecked = {n: getattr(self, n) for n in _REGISTRIES if n not in settings}
         recipe = Recipe.__new__(Recipe)
         recipe._assign(inherited | settings, unchecked)
         return recipe
 
-    def create_estimator(self) -> Any:
+    def create_estimator(self) -> Estimator:
         """Return the unfitted estimator."""
         method = SETTINGS["method"].validate_value(self.method)
         return METHODS[method].create_estimator(self.seed, **self.parameters)
@@ -236,12 +270,12 @@ class Recipe:
     def describe(self) -> str:
         """Return a summary such as "KDCV, Gaussian kernel, Gabor features, ridge 0.01"."""
         phrases = [self.title]
-        if kernel := self.parameters.get("kernel"):
-            phrases.append(f"{KERNELS[kernel]} kernel")
+        if self.kernel:
+            phrases.append(f"{KERNELS[self.kernel]} kernel")
         phrases.append(f"{self.features_title} features")
         if self.preprocess != "none":
             phrases.append(PREPROCESSOR_TITLES[self.preprocess])
-        omitted = ("method", "kernel", "features", "preprocess", "seed")
+        omitted = ("method", "features", "preprocess", "seed", self.kernel and "kernel")
         changes = self.get_changes().items()
         phrases += [f"{n} {format_value(value)}" for n, value in changes if n not in omitted]
         return ", ".join(phrases)

@@ -52,7 +52,9 @@ def resolve_recipe(recipe: Recipe, dataset: Dataset) -> Recipe:
 
 def get_recipe_extractors(recipe: Recipe) -> tuple[FeatureExtractor, ...]:
     """Return the extractors of a resolved recipe."""
-    return get_extractors(recipe.features, recipe.preprocess, recipe.image_dimensions)
+    return get_extractors(
+        recipe.features, recipe.preprocess, recipe.image_dimensions, recipe.normalize
+    )
 
 
 def get_dataset_similarity_model(

@@ -1,5 +1,6 @@
 """Fitting a recipe to rows of a dataset."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -145,6 +146,16 @@ def resolve_decision(recipe: Recipe) -> str | None:
     return "distance" if is_image else "score"
 
 
+def _apply_weights(
+    inputs: FeatureMatrix, recipe: Recipe, labels: Array, groups: Array
+) -> FeatureMatrix:
+    inputs = apply_fusion_weights(inputs, labels, groups)
+    if not recipe.normalize:
+        return inputs
+    # Each part has unit length, so the concatenation has the length of the weights.
+    return inputs.with_weights(tuple(w / math.hypot(*inputs.weights) for w in inputs.weights))
+
+
 def create_training_set(
     dataset: Dataset, recipe: Recipe, rows: Array | None = None, cache: FeatureCache | None = None
 ) -> TrainingSet:
@@ -160,7 +171,7 @@ def create_training_set(
         inputs = inputs if rows is None else inputs.select_rows(selected)
     else:
         inputs = FeatureMatrix.from_faces([dataset.faces[row] for row in selected], extractors)
-    inputs = apply_fusion_weights(inputs, labels, groups)
+    inputs = _apply_weights(inputs, recipe, labels, groups)
     return TrainingSet(
         selected, classes, labels, groups, inputs, get_extractor_ids(recipe, extractors)
     )
@@ -172,7 +183,7 @@ def get_input_features(
     """Return the features (n_images, size) that the method of `recipe` would be given."""
     recipe = resolve_recipe(recipe, dataset)
     inputs = FeatureMatrix.from_dataset(dataset, get_recipe_extractors(recipe), cache)
-    return apply_fusion_weights(inputs, dataset.labels, dataset.groups).to_array()
+    return _apply_weights(inputs, recipe, dataset.labels, dataset.groups).to_array()
 
 
 def fit_model(
@@ -382,21 +393,9 @@ def _fit_subspace(
 
 
 def _fit_plugin(training: TrainingSet, recipe: Recipe) -> FittedModel:
-    from sklearn.base import clone
-
     X, y = training.to_arrays(recipe)
     with translate_plugin_errors(recipe.method, "train"):
-        # A factory may return the same object every time, which parallel fits would share.
-        classifier = clone(recipe.create_estimator(), safe=False)
-        if not (hasattr(classifier, "fit") and hasattr(classifier, "predict")):
-            raise TypeError(
-                "its factory must return a classifier with fit and predict; got "
-                f"{type(classifier).__name__}"
-            )
-        parameters = classifier.get_params() if hasattr(classifier, "get_params") else {}
-        for name, value in parameters.items():
-            if name.rpartition("__")[2] == "random_state" and value is None:
-                classifier.set_params(**{name: recipe.seed})
+        classifier = recipe.create_estimator()
         start_time = time.perf_counter()
         classifier.fit(X, y)
         seconds = time.perf_counter() - start_time
