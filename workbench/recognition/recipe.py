@@ -195,7 +195,8 @@ class Recipe:
     @property
     def missing_plugins(self) -> tuple[str, ...]:
         """The values of `method` and `features` that are not registered."""
-        return tuple(v for n, known in _REGISTRIES.items() if (v := getattr(self, n)) not in known)
+        values = {name: getattr(self, name) for name in _REGISTRIES}
+        return tuple(v for name, v in values.items() if v not in (SETTINGS[name].choices or ()))
 
     @property
     def parameters(self) -> dict[str, Any]:
