@@ -23,6 +23,7 @@ from PySide6.QtWidgets import (
 
 from workbench.gui import runtime_setup
 from workbench.gui.page_table import PAGES, get_section
+from workbench.gui.plots.figure_view import FigureView
 from workbench.gui.preferences import set_theme_name
 from workbench.gui.widgets.key_figures import KeyFigureBar
 from workbench.gui.window import MainWindow
@@ -105,7 +106,9 @@ class Driver:
 
     def _is_drawing(self):
         timers = self.window.page_area.findChildren(QTimer)
-        return any(timer.isActive() and timer.interval() <= 1 for timer in timers)
+        return any(timer.isActive() and timer.interval() <= 1 for timer in timers) or any(
+            view.is_rendering for view in self.window.findChildren(FigureView)
+        )
 
     def find_widgets(self, name, kind=QWidget):
         """Return the visible widgets with the accessible name or button text `name`."""
@@ -118,8 +121,17 @@ class Driver:
         return [w for w in self.window.findChildren(kind) if w.isVisible() and has_name(w)]
 
     def find_widget(self, name, kind=QWidget):
-        """Return the visible widget called `name`, preferring one in the page area."""
+        """Return the visible widget called `name`, preferring one in the page area.
+
+        If there is none, the side panel's Advanced section is expanded first.
+        """
         widgets = self.find_widgets(name, kind)
+        if not widgets and name != "Advanced":
+            for button in self.find_widgets("Advanced", QAbstractButton):
+                if not button.isChecked():
+                    button.click()
+                    QApplication.processEvents()
+            widgets = self.find_widgets(name, kind)
         assert widgets, f"No visible {kind.__name__} is named {name!r}."
         return max(widgets, key=self.window.page_area.isAncestorOf)
 
@@ -229,6 +241,16 @@ class Driver:
         QTest.mouseClick(menu, LEFT_BUTTON, pos=menu.actionGeometry(matches[0]).center())
         for each in self.window.findChildren(QMenu):
             each.hide()
+        if wait:
+            self.wait_until_idle()
+
+    def trigger_recipe_menu(self, entry, wait=True):
+        """Choose `entry` in the menu of the side panel's list of recipes."""
+        menu = self.find_widget("Recipe actions").menu()
+        menu.popup(self.window.mapToGlobal(QPoint(40, 40)))
+        (action,) = [each for each in menu.actions() if each.text().startswith(entry)]
+        assert action.isEnabled(), f"{entry!r} is disabled."
+        QTest.mouseClick(menu, LEFT_BUTTON, pos=menu.actionGeometry(action).center())
         if wait:
             self.wait_until_idle()
 

@@ -4,7 +4,6 @@ import pytest
 
 from workbench.app.experiments.feature_space import FeatureSpaceController, ViewRequest
 from workbench.app.experiments.plan import ExperimentPlan
-from workbench.app.experiments.recipe_set import MAX_PINS, RecipeSet
 from workbench.app.experiments.runner import ExperimentRunner, delete_runs, rename_run
 from workbench.app.experiments.side_by_side import PanelSettings, SideBySideController
 from workbench.app.experiments.tuning import TuningController
@@ -24,32 +23,9 @@ def state(dataset_directory):
     assert not errors
 
 
-def test_variation_multiplies_the_recipes_and_extends_pin_titles(state):
-    recipe_set = state.get_shared(RecipeSet)
-    recipe_set.set_variation(("preprocess", ("none", "clahe")))
-    assert [recipe.preprocess for recipe in recipe_set.get_recipes()] == ["none", "clahe"] * 5
-    recipe_set.pin_current_recipe()
-    recipe_set.rename_pin(0, "Mine")
-    assert list(recipe_set.get_recipes().values()) == [
-        "Mine, preprocess none",
-        "Mine, preprocess clahe",
-    ]
-
-
-def test_pins_follow_the_seed_and_are_never_dropped_silently(state):
-    recipe_set = state.get_shared(RecipeSet)
-    for index in range(MAX_PINS + 1):
-        state.set_recipe(state.recipe.changed(gamma_scale=index + 1, seed=index))
-        if index < MAX_PINS:
-            recipe_set.pin_current_recipe()
-    with pytest.raises(WorkbenchError, match="remove a pin"):
-        recipe_set.pin_current_recipe()
-    assert [recipe.seed for recipe in recipe_set.get_recipes()] == [MAX_PINS] * (MAX_PINS + 1)
-
-
 def test_finished_experiments_join_the_history_under_unique_titles(state):
     plan, runner = state.get_shared(ExperimentPlan), ExperimentRunner(state, "test")
-    plan.recipe_set.set_mode("current")
+    plan.recipe_set.compare_selected()
     plan.set_repeats(2)
     for _ in range(3):
         runner.start_run(plan.create_comparison("rank", False), state.dataset)

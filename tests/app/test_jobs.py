@@ -1,5 +1,7 @@
 import threading
 
+import pytest
+
 from workbench.app.jobs import BackgroundValue, JobRunner, JobScope, allow_interruption
 from workbench.utils import progress
 
@@ -76,14 +78,47 @@ def test_partial_results_are_built_only_when_the_last_one_was_handled():
 def test_a_background_value_is_computed_once_and_a_failure_is_not_repeated():
     jobs, arguments, errors = JobRunner(), [], []
     jobs.failed.connect(errors.append)
-    value = BackgroundValue(jobs, "inverse", lambda x: arguments.append(x) or 1 / x, lambda: None)
+    value = BackgroundValue(jobs, "inverse", lambda x: arguments.append(x) or 1 / x)
     for argument, expected in ((4, 0.25), (0, None)):
-        assert value.get(argument) is None
+        value.request(argument)
+        assert value.current is None
         jobs.wait_until_idle()
-        assert value.get(argument) == expected
-        assert jobs.is_idle
+        value.request(argument)
+        assert (value.current, value.latest, jobs.is_idle) == (expected, 0.25, True)
     assert arguments == [4, 0]
     assert [type(error) for error in errors] == [type(value.error)] == [ZeroDivisionError]
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_cancelled_value_restarts_only_after_resume(waits):
+    jobs = JobRunner()
+    value = BackgroundValue(jobs, "double", lambda x: 2 * x)
+    value.request(1)
+    value.request(2, waits=waits)
+    jobs.cancel("double")
+    value.suspend()
+    value.request(2, waits=waits)
+    jobs.wait_until_idle()
+    assert (value.is_stopped, value.latest) == (True, None)
+    value.resume()
+    value.request(2)
+    jobs.wait_until_idle()
+    assert (value.is_stopped, value.current) == (False, 4)
+
+
+def test_a_waiting_request_follows_the_running_job_and_a_suspended_one_restarts():
+    jobs, results = JobRunner(), []
+    value = BackgroundValue(jobs, "double", lambda x: 2 * x, lambda: results.append(value.latest))
+    for argument in (1, 2, 3):
+        value.request(argument, waits=True)
+    jobs.wait_until_idle()
+    value.request(4)
+    value.suspend()
+    jobs.wait_until_idle()
+    assert results == [2, 6]
+    value.request(4)
+    jobs.wait_until_idle()
+    assert value.current == 8
 
 
 def test_shutting_down_cancels_and_joins():

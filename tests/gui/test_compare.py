@@ -75,6 +75,7 @@ def test_side_by_side_panels_are_aligned_linked_and_equal_the_command(lighting_u
 
 def test_pins_are_compared_renamed_and_removed_one_by_one(orl, run_command):
     orl.show_page("experiments")
+    orl.trigger_recipe_menu("Compare only this")
     orl.click_button("Pin current recipe")
     orl.select_option("Features", "Wavelet")
     orl.show_page("side-by-side")
@@ -82,13 +83,14 @@ def test_pins_are_compared_renamed_and_removed_one_by_one(orl, run_command):
     expected_count = (first.predicted_labels != second.predicted_labels).sum()
     assert len(orl.get_items("Disagreements")) == expected_count > 0
     orl.click_button("Pin current recipe")
+    orl.click_item("Recipes", 5)
     orl.queue_answers("<b>Base, line")
-    orl.click_button("Rename pin")
+    orl.trigger_recipe_menu("Rename pin")
     titles = [label.text() for label in orl.find_widgets("Panel title")]
-    assert titles[0] == "<b>Base, line"
+    assert titles[1] == "<b>Base, line"
     expected = [f"{each['accuracy']:.1f}%" for each in run_command(orl.copy_command())["results"]]
     assert list(orl.get_key_figures().values()) == expected
-    orl.click_button("Remove pin")
+    orl.trigger_recipe_menu("Remove")
     assert [pin.recipe.features for pin in orl.state.pins] == ["wavelet"]
 
 
@@ -105,7 +107,7 @@ def test_command_gives_the_accuracy_of_the_window(orl, run_command):
 def test_experiment_equals_its_command(lighting_ui, run_command, protocol):
     ui = lighting_ui
     ui.show_page("experiments")
-    ui.select_option("Recipes", "The four kernels")
+    ui.trigger_recipe_menu("Compare the four kernels")
     ui.select_option("Protocol", protocol)
     ui.click_button("Run")
     assert get_means(ui, 1) == format_values(run_command(ui.copy_command())["results"], "accuracy")
@@ -130,7 +132,7 @@ def test_subset_table_with_and_without_tan_triggs_equals_its_command(lighting_ui
 def test_det_figure_and_exported_scores_equal_the_command(lighting_ui, run_command, tmp_path):
     ui = lighting_ui
     ui.show_page("verification")
-    ui.select_option("Recipes", "The four kernels")
+    ui.trigger_recipe_menu("Compare the four kernels")
     ui.type_text("Repeats", "2")
     ui.type_text("FAR", "5")
     ui.click_button("Run")
@@ -161,7 +163,7 @@ def test_det_figure_and_exported_scores_equal_the_command(lighting_ui, run_comma
 def test_sweep_equals_its_command(lighting_ui, run_command, variable, values, metric):
     ui = lighting_ui
     ui.show_page("sweeps")
-    ui.select_option("Recipes", "Current recipe")
+    ui.trigger_recipe_menu("Compare only this")
     ui.type_text("Repeats", "2")
     ui.select_option("Metric", metric)
     ui.select_option("Variable", variable)
@@ -198,7 +200,7 @@ def test_pairs_file_equals_its_command(create_ui, run_command, tmp_path):
     (tmp_path / "pairs.txt").write_text("\n".join(lines))
     ui = create_ui(directory)
     ui.show_page("experiments")
-    ui.select_option("Recipes", "The four kernels")
+    ui.trigger_recipe_menu("Compare the four kernels")
     ui.queue_answers(tmp_path / "pairs.txt")
     ui.select_option("Protocol", "Pairs file…")
     ui.click_button("Run")
@@ -208,7 +210,7 @@ def test_pairs_file_equals_its_command(create_ui, run_command, tmp_path):
 
 def test_result_is_stale_exactly_while_its_settings_differ(ui):
     ui.show_page("experiments")
-    ui.select_option("Recipes", "Current recipe")
+    ui.trigger_recipe_menu("Compare only this")
     ui.click_button("Run")
     command = ui.copy_command()
     assert not ui.page.is_result_stale()
@@ -233,7 +235,7 @@ def test_cancelled_experiment_keeps_its_partial_result_out_of_the_history(ui):
 
 def test_runs_are_saved_renamed_compared_rerun_and_deleted(ui, create_ui, run_command, tmp_path):
     ui.show_page("experiments")
-    ui.select_option("Recipes", "Current recipe")
+    ui.trigger_recipe_menu("Compare only this")
     for features in ("Wavelet", "Pixels"):
         ui.select_option("Features", features)
         ui.click_button("Run")

@@ -177,7 +177,7 @@ def test_plugin_without_feature_space_shows_its_input(create_ui, dataset_directo
     assert "no feature space" in ui.page.get_subtitle()
     assert not ui.find_widget("Transition").isEnabled()
     ui.show_page("side-by-side", wait=False)
-    ui.select_option("Recipes", "Current recipe")
+    ui.trigger_recipe_menu("Compare only this")
     assert ui.find_widget("Feature scatter").projection is None
     assert ui.get_key_figures() == {"knn": f"{ui.state.trial.accuracy:.1f}%"}
 

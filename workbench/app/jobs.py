@@ -282,33 +282,112 @@ class JobRunner:
 
 
 class BackgroundValue[A, T]:
-    """The result of `compute(argument)` for the latest argument, computed in a job."""
+    """The result of `compute(argument)` for the argument that was last requested.
+
+    With `is_incremental`, the call is `compute(argument, publish)`, and each published result
+    becomes `latest`. A job that was cancelled or failed runs again only after `resume`.
+
+    Attributes
+    ----------
+    latest, latest_argument
+        The last result and its argument, which can be those of an earlier request.
+    changed : Event
+        Emitted when a job has delivered a result or failed.
+    """
 
     def __init__(
-        self, jobs: JobRunner, key: str, compute: Callable[[A], T], on_ready: Callable[[], object]
+        self,
+        jobs: JobRunner,
+        key: str,
+        compute: Callable[..., T],
+        on_ready: Callable[[], object] | None = None,
+        *,
+        is_incremental: bool = False,
     ) -> None:
         self._jobs, self._key = jobs, key
-        self._compute, self._on_ready = compute, on_ready
-        self._arguments: tuple[A, ...] = ()
-        self._value: T | None = None
-        self._is_finished = False
+        self._compute = compute if is_incremental else lambda argument, _: compute(argument)
+        self.changed: Event[*tuple[()]] = Event()
+        if on_ready:
+            self.changed.connect(on_ready)
+        self.latest: T | None = None
+        self.latest_argument: A | None = None
         self.error: Exception | None = None
+        # These hold an argument, or nothing, because None is a valid argument.
+        self._requested: tuple[A, ...] = ()
+        self._completed: tuple[A, ...] = ()
+
+    @property
+    def current(self) -> T | None:
+        """The complete result for the last request, or None."""
+        return self.latest if self._requested and self._completed == self._requested else None
+
+    @property
+    def is_running(self) -> bool:
+        return self._jobs.is_active(self._key)
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the job for the last request was cancelled or failed."""
+        return self._requested not in ((), self._completed) and not self.is_running
+
+    def request(self, argument: A, is_quick: bool = False, waits: bool = False) -> None:
+        """Compute the result for `argument`, unless that was also the last request.
+
+        With `is_quick`, it is computed at once on this thread. With `waits`, a running job
+        finishes first: while a slider is dragged, replacing each job would show no result.
+        """
+        if (argument,) == self._requested:
+            return
+        self._requested, self.error = (argument,), None
+        if self._completed == self._requested:
+            self._jobs.cancel(self._key)
+        elif is_quick:
+            self._jobs.cancel(self._key)
+            self.latest = self._compute(argument, lambda _: None)
+            self.latest_argument, self._completed = argument, (argument,)
+        elif not (waits and self.is_running):
+            self._submit_job()
 
     def get(self, argument: A) -> T | None:
-        """Return the value, or None while it is being computed or after a failure."""
-        was_cancelled = not self._is_finished and not self._jobs.is_active(self._key)
-        if (argument,) != self._arguments or was_cancelled:
-            self._arguments, self._value, self.error = (argument,), None, None
-            self._is_finished = False
-            work = partial(self._compute, argument)
-            self._jobs.submit(self._key, work, self._on_result, on_error=self._on_error)
-        return self._value
+        if not self.error:
+            self.resume()
+        self.request(argument)
+        return self.current
 
-    def _on_result(self, value: T) -> None:
-        self._value, self._is_finished = value, True
-        self._on_ready()
+    def suspend(self) -> None:
+        """Cancel a running job, which the next request starts again."""
+        if self.is_running:
+            self._requested = ()
+            self._jobs.cancel(self._key)
 
-    def _on_error(self, error: Exception) -> None:
-        self.error, self._is_finished = error, True
-        self._jobs.failed.emit(error)
-        self._on_ready()
+    def resume(self) -> None:
+        """Let the next request repeat a job that was cancelled or failed."""
+        if self.is_stopped:
+            self._requested, self.error = (), None
+
+    def clear(self) -> None:
+        """Drop the result and the request."""
+        self._requested = self._completed = ()
+        self.latest = self.latest_argument = self.error = None
+        self._jobs.cancel(self._key)
+
+    def _submit_job(self) -> None:
+        (argument,) = submitted = self._requested
+
+        def on_result(result: T, is_complete: bool = True) -> None:
+            self.latest, self.latest_argument = result, argument
+            self._completed = submitted if is_complete else ()
+            if is_complete and self._requested != submitted:
+                self._submit_job()
+            self.changed.emit()
+
+        def on_error(error: Exception) -> None:
+            if self._requested != submitted:
+                self._submit_job()
+                return
+            self.error = error
+            self._jobs.failed.emit(error)
+            self.changed.emit()
+
+        work, on_partial = partial(self._compute, argument), partial(on_result, is_complete=False)
+        self._jobs.submit_incremental(self._key, work, on_result, on_partial, on_error=on_error)

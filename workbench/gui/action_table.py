@@ -206,7 +206,7 @@ ACTIONS = (
                partial(_show_adjacent_page, -1), ("Ctrl+PgUp", _Key.PreviousChild)),
     ActionSpec("side_panel", "&Side panel", "View", "panels",
                lambda c: c.toggle_panel("side_panel"), ("F9",), "mdi6.dock-left",
-               lambda c: bool(c.page_area.page and c.page_area.page.shows_side_panel),
+               lambda c: bool(c.page_area.page and c.page_area.page.panel_parts),
                lambda _: get_flag_setting("side_panel", True)),
     ActionSpec("people_list", "&People list", "View", "panels",
                lambda c: c.toggle_panel("people_list"), ("Shift+F9",), "mdi6.dock-right",

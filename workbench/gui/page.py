@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from PySide6.QtCore import QEvent, QTimer, Signal
-from PySide6.QtGui import QShowEvent
+from PySide6.QtGui import QHideEvent, QShowEvent
 from PySide6.QtWidgets import QLayout, QStackedWidget
 
-from workbench.app.jobs import pause_jobs
+from workbench.app.jobs import BackgroundValue, pause_jobs
 from workbench.app.state import AppState
 from workbench.datasets.dataset import Dataset
 from workbench.gui.documents import Documents
@@ -57,12 +57,25 @@ class PageHost(Protocol):
 
 
 class Page(QStackedWidget):
-    """Subclasses implement `build` and `redraw`, and list the state's events that affect them."""
+    """Subclasses implement `build`, `request_values` and `redraw`.
+
+    Attributes
+    ----------
+    observed_events
+        The state's events that invalidate the page.
+    panel_parts
+        The parts of the side panel that the page obeys, and that are therefore shown: "split",
+        "form", and the list of recipes as "recipes" or, with its check boxes, as "ticks".
+    needs_images
+        Whether the page has nothing to show for a plain feature matrix.
+    """
 
     header_changed = Signal()
 
     observed_events: tuple[str, ...] = ("trial_changed",)
+    panel_parts: tuple[str, ...] = ("split", "recipes", "form")
     shows_side_panel = True
+    needs_images = False
     shows_people_list = False
     builds_during_training = False  # Requires a `build` that reads neither dataset nor trial.
     preview = Preview("table", "")
@@ -72,20 +85,47 @@ class Page(QStackedWidget):
         self.state, self.host = state, host
         self._placeholder = PlaceholderView(self.preview)
         self.addWidget(self._placeholder)
-        self._needs_redraw = True
+        self._values: list[BackgroundValue[Any, Any]] = []
+        self._needs_redraw, self._was_stopped = True, False
         self._refresh_timer = QTimer(self, singleShot=True, interval=0)
         self._refresh_timer.timeout.connect(self.refresh)
         for event_name in dict.fromkeys((*self.observed_events, "document_opened")):
             getattr(state, event_name).connect(self.invalidate)
         state.jobs.changed.connect(self._on_page_jobs_changed)
+        state.training_started.connect(self.resume_values)
 
     def build(self) -> QLayout:
         """Create the content. Called once, before the first `redraw`."""
         raise NotImplementedError
 
+    def add_value[V: BackgroundValue[Any, Any]](self, value: V) -> V:
+        """Redraw for each result of `value`, compute it only while shown, and return it."""
+        self._values.append(value)
+        value.changed.connect(self.invalidate)
+        self.state.dataset_changed.connect(value.clear)
+        return value
+
+    def request_values(self) -> None:
+        """Request what `redraw` needs. Called before each `redraw`."""
+
     def redraw(self) -> None:
-        """Update the content from the state. Called only while the page is visible."""
+        """Draw the state and the values. Called only while the page is visible."""
         raise NotImplementedError
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the computation of a value was cancelled or failed."""
+        return any(value.is_stopped for value in self._values)
+
+    def resume_values(self) -> None:
+        if self.is_stopped:
+            for value in self._values:
+                value.resume()
+            self.invalidate()
+
+    def move_step(self, offset: int) -> bool:
+        """Show the step at `offset` from the current one. Return False if there is none."""
+        return False
 
     def get_placeholder_text(self) -> str:
         """Return why there is nothing to show, or "". By default a trial is required."""
@@ -213,8 +253,8 @@ class Page(QStackedWidget):
             self._refresh_timer.start()
 
     def refresh(self) -> None:
-        """Redraw now if the page has been invalidated."""
-        if not self._needs_redraw:
+        """Redraw now if the page has been invalidated and is not hidden."""
+        if not self._needs_redraw or self.isHidden():
             return
         placeholder_text = self.get_placeholder_text()
         if placeholder_text:
@@ -229,7 +269,9 @@ class Page(QStackedWidget):
         self._needs_redraw = False
         if not placeholder_text:
             with pause_jobs():
+                self.request_values()
                 self.redraw()
+        self._was_stopped = self.is_stopped
         self.update_header()
 
     def _ensure_built(self) -> None:
@@ -242,7 +284,7 @@ class Page(QStackedWidget):
             self.header_changed.emit()
 
     def _on_page_jobs_changed(self) -> None:
-        if self.currentIndex() == 0:
+        if self.currentIndex() == 0 or (self.is_stopped and not self._was_stopped):
             self.invalidate()
         elif self.isVisible():
             # Deferred, because the state may be halfway through a change.
@@ -251,6 +293,12 @@ class Page(QStackedWidget):
     @guard_override
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()
+
+    @guard_override
+    def hideEvent(self, event: QHideEvent) -> None:
+        for value in self._values:
+            self._needs_redraw |= value.is_running
+            value.suspend()
 
     @guard_override
     def changeEvent(self, event: QEvent) -> None:

@@ -78,12 +78,14 @@ class PageArea(QFrame):
             "This result was computed with other settings than the current ones.",
         )
         self._stale_marker.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self._resume_button = create_button(
+            "Resume", self._resume_page, "This page's computation was stopped.", "mdi6.restart"
+        )
         self._primary_button = create_button("", self._run_primary_action, primary=True)
         self._primary_button.setMinimumHeight(30)
         summary = create_column(self._title, self._figures, self._subtitle, spacing=3)
-        self._header = create_panel(
-            create_row(summary, self._stale_marker, self._primary_button, grow=summary, spacing=12)
-        )
+        buttons = self._stale_marker, self._resume_button, self._primary_button
+        self._header = create_panel(create_row(summary, *buttons, grow=summary, spacing=12))
         self._header.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         self._startup_view = PlaceholderView(Preview("scatter", "Face Workbench", "Loading…"))
         # Unlike a stacked layout, a box layout does not measure its hidden pages on every change.
@@ -167,15 +169,20 @@ class PageArea(QFrame):
         self._subtitle.setText(subtitle)
         self._subtitle.setVisible(bool(subtitle))
         self._stale_marker.setVisible(page.is_current and page.is_result_stale())
+        self._resume_button.setVisible(page.is_stopped)
         self._primary_button.setVisible(action is not None)
         if action:
             self._primary_button.setText(escape_mnemonics(action.title))
             self._primary_button.setIcon(theme.get_icon(action.icon or "mdi6.play", "on_primary"))
             self._primary_button.setEnabled(action.enabled)
             self._primary_button.setToolTip(format_tooltip(action.tooltip))
-        self._header.setVisible(bool(figures or subtitle or action))
+        self._header.setVisible(bool(figures or subtitle or action or page.is_stopped))
         self.primary_action = action
         self.primary_action_changed.emit()
+
+    def _resume_page(self) -> None:
+        if self.page:
+            self._host.run_action(self.page.resume_values)
 
     def _run_primary_action(self) -> None:
         if self.page:

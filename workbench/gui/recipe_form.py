@@ -1,118 +1,166 @@
-"""The recipe, as a form derived from the declared settings."""
+"""Forms for the selected recipe, derived from the declarations of its settings."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QWidget
 
+from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.state import AppState
 from workbench.features.embedding import get_embedding_model
 from workbench.features.registry import FEATURE_SETS
-from workbench.gui import preferences, theme
+from workbench.gui import preferences
 from workbench.gui.page import PageHost
-from workbench.gui.setting_editors import Editor, NumberEditor, create_editor
-from workbench.gui.widgets.controls import ComboBox, create_link_button, format_tooltip
+from workbench.gui.setting_editors import Editor, create_editor
+from workbench.gui.widgets.controls import ComboBox, format_tooltip
 from workbench.gui.widgets.form import Form
-from workbench.gui.widgets.layout import STRETCH, create_panel, create_row
+from workbench.methods.parameters import KERNELS, Parameter
 from workbench.methods.registry import METHODS
-from workbench.recognition.recipe import AUTO_FEATURES, PRESETS, SETTINGS, Recipe
+from workbench.recognition.recipe import AUTO_FEATURES, PRESETS, Recipe
 from workbench.recognition.resolution import requires_network
 
 _SETTINGS_SHOWN_ELSEWHERE = ("false_accept", "seed")
+_IMAGE_SETTINGS = ("preprocess", "image_size", "mirror")
 _REGISTRIES: dict[str, Any] = {"method": METHODS, "features": FEATURE_SETS}
 
 
+def _list_effective_settings(recipe: Recipe) -> list[Parameter]:
+    """Return the declarations of the settings that have an effect on `recipe`."""
+    kernel, feature_set = recipe.parameters.get("kernel"), FEATURE_SETS.get(recipe.features)
+    omitted = set(_SETTINGS_SHOWN_ELSEWHERE)
+    if feature_set and not feature_set.uses_preprocessing:
+        omitted.update(_IMAGE_SETTINGS)
+    return [
+        setting
+        for name, setting in recipe.declarations.items()
+        if name not in omitted and (kernel not in KERNELS or kernel in setting.kernels)
+    ]
+
+
+def _is_prominent(setting: Parameter, recipe: Recipe) -> bool:
+    """The method, the kernel, the kernel's parameters and a plug-in's parameters are prominent."""
+    spec = METHODS.get(recipe.method)
+    if spec and spec.is_plugin and setting.name in recipe.parameters:
+        return not setting.advanced
+    is_kernel_parameter = len(setting.kernels) < len(KERNELS) and not setting.advanced
+    return setting.name in ("method", "kernel") or is_kernel_parameter
+
+
 class RecipeForm(Form):
-    def __init__(self, state: AppState, host: PageHost) -> None:
-        super().__init__()
+    """The prominent settings. An editor is created when its setting is first shown."""
+
+    def __init__(self, state: AppState, host: PageHost, is_horizontal: bool = False) -> None:
+        super().__init__(is_horizontal)
         self._state, self._host = state, host
-        self._shows_advanced = False
         self._drawn_key: tuple[object, ...] = ()
-        self._editors: dict[str, Editor] = {}
-        titles = {key: title for key, (title, _) in PRESETS.items()}
-        self._preset = ComboBox("Preset", titles, self._on_preset_chosen, "A whole recipe at once.")
-        self._preset.setPlaceholderText("Custom")
-        self.add_row("Preset", self._preset.make_shrinkable())
-        self._network = ComboBox(
-            "Embedding model",
-            {},
-            self._on_network_chosen,
-            "The ONNX network behind deep and fused features.\nFlag: --embedding-model",
-        ).make_shrinkable()
-        self._advanced_button = create_link_button("Advanced", self._toggle_advanced)
-        self._add_editors(advanced=False)
-        self.add_row(None, create_panel(create_row(self._advanced_button, STRETCH)))
-        self._add_editors(advanced=True)
+        self._editors: list[tuple[Parameter, Editor]] = []
         state.settings_changed.connect(self.redraw)
         state.trial_changed.connect(self.redraw)
         self.redraw()
 
-    def _add_editors(self, advanced: bool) -> None:
-        for name, setting in SETTINGS.items():
-            if setting.advanced == advanced and name not in _SETTINGS_SHOWN_ELSEWHERE:
-                self._editors[name] = create_editor(setting, partial(self._on_edited, name))
-                self.add_row(setting.label, self._editors[name])
-                if name == "features":
-                    self.add_row("Embedding", self._network)
-
-    def _toggle_advanced(self) -> None:
-        self._shows_advanced = not self._shows_advanced
-        self.redraw()
-
     def redraw(self) -> None:
         recipe, resolved = self._state.recipe, self._state.resolved_recipe
-        network = get_embedding_model()
-        key = recipe, resolved, network, self._shows_advanced, len(METHODS), len(FEATURE_SETS)
-        if key == self._drawn_key:
-            return
-        self._drawn_key = key
-        self._update_registry_choices(recipe, resolved)
-        values, changes, declarations = recipe.as_dict(), recipe.get_changes(), recipe.declarations
-        feature_set = FEATURE_SETS.get(resolved.features)
-        uses_preprocessing = feature_set is None or feature_set.uses_preprocessing
-        for name, editor in self._editors.items():
-            setting = declarations.get(name, SETTINGS[name])
-            applies = name in values and values.get("kernel", setting.kernels[0]) in setting.kernels
-            if name in ("preprocess", "image_size"):
-                applies = uses_preprocessing or name in changes
-            # A setting that differs from its default is never hidden.
-            is_listed = not setting.advanced or self._shows_advanced or name in changes
-            self.set_row_visible(editor, applies and is_listed)
-            if applies:
-                if isinstance(editor, NumberEditor):
-                    editor.box.setting = setting
-                editor.set_value(values[name])
-        current = {"current": network.name} if network else {}
-        self._network.set_options(current | {"default": "SFace", "choose": "Choose a file…"})
-        self._network.set_value("current" if network else "default")
-        self.set_row_visible(self._network, requires_network(resolved))
-        icon = "mdi6.chevron-down" if self._shows_advanced else "mdi6.chevron-right"
-        self._advanced_button.setIcon(theme.get_icon(icon, "accent"))
-        self._preset.set_value(next((k for k in PRESETS if self._get_preset(k) == recipe), None))
+        key = recipe, resolved, get_embedding_model(), *METHODS.values(), len(FEATURE_SETS)
+        if key != self._drawn_key:
+            self._drawn_key = key
+            self.show_rows(self._update_fields(resolved))
 
-    def _update_registry_choices(self, recipe: Recipe, resolved: Recipe) -> None:
-        for name, registry in _REGISTRIES.items():
-            editor: Any = self._editors[name]
-            options = dict(SETTINGS[name].choices or {})
-            options.setdefault(value := getattr(recipe, name), f"{value} (not loaded)")
-            if name == "features" and recipe.features != resolved.features:
-                options[AUTO_FEATURES] = f"Auto: {resolved.features_title}"
-            if editor.set_options(options):
-                for index, key in enumerate(options):
-                    text = registry[key].help if key in registry else SETTINGS[name].help
-                    editor.setItemData(index, format_tooltip(text), Qt.ItemDataRole.ToolTipRole)
+    def _update_fields(self, resolved: Recipe) -> list[QWidget]:
+        """Bring the fields that apply to `resolved` up to date, and return them."""
+        settings = _list_effective_settings(resolved)
+        return [self._update_editor(each) for each in settings if _is_prominent(each, resolved)]
 
-    def _get_preset(self, key: str) -> Recipe:
-        current = self._state.recipe.as_dict()
-        kept = {name: current[name] for name in (*_SETTINGS_SHOWN_ELSEWHERE, "finder")}
-        return PRESETS[key][1].changed(**kept)
+    def _update_editor(self, setting: Parameter) -> Editor:
+        editor = next((editor for each, editor in self._editors if each == setting), None)
+        if editor is None:
+            editor = create_editor(setting, partial(self._on_edited, setting))
+            self._editors.append((setting, editor))
+            self.add_row(setting.label, editor)
+        value = self._state.recipe.as_dict()[setting.name]
+        if setting.name in _REGISTRIES and isinstance(editor, ComboBox):
+            self._update_registry_choices(editor, setting, value)
+        editor.set_value(value)
+        return editor
+
+    def _update_registry_choices(self, box: ComboBox, setting: Parameter, value: str) -> None:
+        options, resolved = dict(setting.choices or {}), self._state.resolved_recipe
+        options.setdefault(value, f"{value} (not loaded)")
+        if setting.name == "features" and value != resolved.features:
+            options[AUTO_FEATURES] = f"Auto: {resolved.features_title}"
+        if box.set_options(options):
+            for index, key in enumerate(options):
+                text = _REGISTRIES[setting.name].get(key, setting).help
+                box.setItemData(index, format_tooltip(text), Qt.ItemDataRole.ToolTipRole)
 
     def _run_and_redraw(self, action: Callable[[], object]) -> None:
         """Redraw even if nothing changed, to restore a control whose value was refused."""
         self._drawn_key = ()
         self._host.run_action(action)
         self.redraw()
+
+    def _on_edited(self, setting: Parameter, get_value: Callable[[], Any]) -> None:
+        self._run_and_redraw(partial(self._apply_edit, setting, get_value))
+
+    def _apply_edit(self, setting: Parameter, get_value: Callable[[], Any]) -> None:
+        recipe, recipe_set = self._state.recipe, self._state.get_shared(RecipeSet)
+        if recipe.declarations.get(setting.name) != setting:
+            return  # A box that was just hidden reports on focus loss.
+        if setting.name == "method" and recipe_set.selected_key == recipe.method:
+            recipe_set.select_method(get_value())
+            return
+        changes = {setting.name: get_value()}
+        if setting.name == "kernel" and "gamma_scale" in recipe.parameters:
+            changes["gamma"] = None  # A value that suits one kernel is wrong for another.
+        self._host.documents.apply_recipe(recipe.changed(**changes))
+
+
+class RecipeBar(RecipeForm):
+    """The prominent settings in one line, for a page without the side panel."""
+
+    def __init__(self, state: AppState, host: PageHost) -> None:
+        super().__init__(state, host, is_horizontal=True)
+
+
+class AdvancedRecipeForm(RecipeForm):
+    """The presets, the embedding network and every setting that is not prominent."""
+
+    _preset: ComboBox | None = None
+
+    def _create_fields(self) -> ComboBox:
+        self._network = ComboBox(
+            "Embedding model",
+            {},
+            self._on_network_chosen,
+            "The ONNX network behind deep and fused features.\nFlag: --embedding-model",
+        ).make_shrinkable()
+        titles = {key: title for key, (title, _) in PRESETS.items()}
+        preset = ComboBox("Preset", titles, self._on_preset_chosen, "A whole recipe at once.")
+        preset.setPlaceholderText("Custom")
+        self.add_row("Preset", preset.make_shrinkable())
+        self.add_row("Embedding", self._network)
+        return preset
+
+    def _update_fields(self, resolved: Recipe) -> list[QWidget]:
+        self._preset = self._preset or self._create_fields()
+        recipe, network = self._state.recipe, get_embedding_model()
+        self._preset.set_value(next((k for k in PRESETS if self._get_preset(k) == recipe), None))
+        current = {"current": network.name} if network else {}
+        self._network.set_options(current | {"default": "SFace", "choose": "Choose a file…"})
+        self._network.set_value("current" if network else "default")
+        fields: list[QWidget] = [self._preset]
+        for setting in _list_effective_settings(resolved):
+            if not _is_prominent(setting, resolved):
+                fields.append(self._update_editor(setting))
+            if setting.name == "features" and requires_network(resolved):
+                fields.append(self._network)
+        return fields
+
+    def _get_preset(self, key: str) -> Recipe:
+        current = self._state.recipe.as_dict()
+        kept = {name: current[name] for name in (*_SETTINGS_SHOWN_ELSEWHERE, "finder")}
+        return PRESETS[key][1].changed(**kept)
 
     def _on_preset_chosen(self, key: str) -> None:
         self._run_and_redraw(partial(self._host.documents.apply_recipe, self._get_preset(key)))
@@ -122,15 +170,3 @@ class RecipeForm(Form):
             self._run_and_redraw(partial(preferences.choose_embedding_model, self, self._state))
         elif key == "default":
             self._run_and_redraw(partial(preferences.use_embedding_model, self._state, None))
-
-    def _on_edited(self, name: str, get_value: Callable[[], Any]) -> None:
-        def apply_change() -> None:
-            recipe = self._state.recipe
-            if name not in recipe.as_dict():  # A box that was just hidden reports on focus loss.
-                return
-            changes = {name: get_value()}
-            if name == "kernel" and "gamma" in recipe.parameters:
-                changes["gamma"] = None  # A value that suits one kernel is wrong for another.
-            self._host.documents.apply_recipe(recipe.changed(**changes))
-
-        self._run_and_redraw(apply_change)

@@ -1,79 +1,54 @@
-"""The left panel: the dataset, the split, the recipe and the Train button."""
+"""The left panel: the dataset, the recipes, the selected recipe's settings and the split."""
 
-import numpy as np
-from PySide6.QtCore import QRectF
-from PySide6.QtGui import QPainter, QPaintEvent
+from collections.abc import Collection
+
 from PySide6.QtWidgets import QWidget
 
 from workbench.app.state import AppState
-from workbench.datasets.dataset import Dataset
 from workbench.gui import theme
-from workbench.gui.overrides import guard_override
-from workbench.gui.page import PageHost
-from workbench.gui.recipe_form import RecipeForm
+from workbench.gui.page import Page, PageHost
+from workbench.gui.recipe_form import AdvancedRecipeForm, RecipeForm
+from workbench.gui.recipe_list import RecipeList
 from workbench.gui.split_form import SplitForm
 from workbench.gui.widgets.controls import (
     ElidedLabel,
     create_button,
     create_label,
+    create_link_button,
     set_style_property,
 )
-from workbench.gui.widgets.images import CORNER_RADIUS, PORTRAIT_ASPECT_RATIO, draw_image
 from workbench.gui.widgets.layout import (
     STRETCH,
     create_column,
+    create_panel,
+    create_row,
     create_scroll_area,
     create_separator,
 )
-
-_STRIP_HEIGHT, _STRIP_GAP, _MAX_STRIP_FACES = 40, 4, 12
-
-
-class _FaceStrip(QWidget):
-    """One face of each of the first few people."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.setFixedHeight(_STRIP_HEIGHT)
-        self._dataset: Dataset | None = None
-        self._rows: list[int] = []
-
-    def set_dataset(self, dataset: Dataset | None) -> None:
-        self._dataset = dataset
-        first_rows = np.unique(dataset.labels, return_index=True)[1] if dataset else ()
-        self._rows = list(first_rows[:_MAX_STRIP_FACES])
-        self.update()
-
-    @guard_override
-    def paintEvent(self, event: QPaintEvent) -> None:
-        width = _STRIP_HEIGHT * PORTRAIT_ASPECT_RATIO
-        count = max(2, int((self.width() + _STRIP_GAP) // (width + _STRIP_GAP)))
-        step = (self.width() - width) / (count - 1)
-        with QPainter(self) as painter:
-            for index, row in enumerate(self._rows[:count]):
-                assert self._dataset is not None
-                target = QRectF(index * step, 0, width, _STRIP_HEIGHT)
-                draw_image(painter, target, self._dataset.faces[row].portrait, CORNER_RADIUS)
 
 
 class SidePanel(QWidget):
     def __init__(self, state: AppState, host: PageHost) -> None:
         super().__init__()
-        self._state = state
+        self._state, self._host = state, host
         self._title, self._size = ElidedLabel(role="heading"), ElidedLabel(role="muted")
         self._title.setAccessibleName("Dataset title")
         self._size.setAccessibleName("Dataset size")
-        self._faces = _FaceStrip()
+        self._recipe_list = RecipeList(state, host)
+        self._advanced_form: AdvancedRecipeForm | None = None
+        self._advanced_button = create_link_button("Advanced", self._update_advanced_form)
+        self._advanced_button.setCheckable(True)
+        self._form_layout = create_column(
+            RecipeForm(state, host), create_row(self._advanced_button, STRETCH), spacing=4
+        )
+        self._form = create_panel(self._form_layout)
+        split_heading = create_label("TRAINING AND TEST IMAGES", "section")
+        self._split = create_panel(
+            create_column(create_separator(), split_heading, SplitForm(state, host), spacing=6)
+        )
         forms = create_column(
             create_column(self._title, self._size, spacing=1),
-            self._faces,
-            create_separator(),
-            create_label("PROTOCOL", "section"),
-            SplitForm(state, host),
-            create_separator(),
-            create_label("RECIPE", "section"),
-            RecipeForm(state, host),
-            STRETCH,
+            *(self._recipe_list, self._form, self._split, STRETCH),
             spacing=6,
         )
         forms.setContentsMargins(2, 4, 4, 0)
@@ -87,9 +62,18 @@ class SidePanel(QWidget):
         self.setLayout(layout)
         self.setMinimumWidth(self.fontMetrics().horizontalAdvance("N components") * 3)
         self.set_train_primary(True)
+        self.set_parts(Page.panel_parts)
+        self._update_advanced_form()
         state.dataset_changed.connect(self._redraw)
         state.persistence.path_used.connect(lambda _: self._redraw())
         self._redraw()
+
+    def set_parts(self, parts: Collection[str]) -> None:
+        """Show only the parts that a page obeys, as in `Page.panel_parts`."""
+        self._recipe_list.setHidden("recipes" not in parts and "ticks" not in parts)
+        self._recipe_list.set_checks_visible("ticks" in parts)
+        self._form.setHidden("form" not in parts)
+        self._split.setHidden("split" not in parts)
 
     def set_train_primary(self, is_primary: bool) -> None:
         """Accent Train only where the page has no primary action of its own."""
@@ -98,10 +82,19 @@ class SidePanel(QWidget):
             icon_role = "on_primary" if is_primary else "text"
             self._train_button.setIcon(theme.get_icon("mdi6.play", icon_role))
 
+    def _update_advanced_form(self) -> None:
+        is_expanded = self._advanced_button.isChecked()
+        icon = "mdi6.chevron-down" if is_expanded else "mdi6.chevron-right"
+        self._advanced_button.setIcon(theme.get_icon(icon, "accent"))
+        if is_expanded and self._advanced_form is None:
+            self._advanced_form = AdvancedRecipeForm(self._state, self._host)
+            self._form_layout.addWidget(self._advanced_form)
+        if self._advanced_form:
+            self._advanced_form.setVisible(is_expanded)
+
     def _redraw(self) -> None:
         dataset, model_path = self._state.dataset, self._state.model_path
         title = model_path.name if model_path else dataset.title if dataset else "No dataset"
         self._title.setText(title)
         self._size.setText(dataset.describe() if dataset else "")
-        self._faces.set_dataset(dataset)
         self._train_button.setEnabled(dataset is not None)

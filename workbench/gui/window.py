@@ -137,9 +137,9 @@ class MainWindow(QMainWindow):
     def _on_page_changed(self) -> None:
         if page := self.page_area.page:
             self.state.set_page_key(self.page_area.page_key)
-            self._side_panel.setVisible(
-                page.shows_side_panel and get_flag_setting("side_panel", True)
-            )
+            parts = page.panel_parts if page.shows_side_panel else ()
+            self._side_panel.set_parts(parts)
+            self._side_panel.setVisible(bool(parts) and get_flag_setting("side_panel", True))
             self._people_list.setVisible(
                 page.shows_people_list and get_flag_setting("people_list", True)
             )

@@ -52,7 +52,7 @@ _IDLE_BANNER = Banner(
 
 class LivePage(Page):
     observed_events = ("recognizer_changed", "document_changed")
-    shows_side_panel = False
+    panel_parts = ()
 
     def __init__(self, state: AppState, host: PageHost) -> None:
         super().__init__(state, host)

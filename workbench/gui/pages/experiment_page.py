@@ -6,6 +6,7 @@ from functools import partial
 from PySide6.QtWidgets import QLayout, QWidget
 
 from workbench.app.experiments.plan import CROSS_VALIDATIONS, ExperimentPlan
+from workbench.app.experiments.recipe_set import VARIATIONS
 from workbench.app.experiments.runner import ExperimentRunner
 from workbench.app.state import AppState
 from workbench.datasets.splits import MAX_REPEATS
@@ -15,7 +16,6 @@ from workbench.evaluation.experiments.score_export import ScoredExperiment, expo
 from workbench.features.registry import FEATURE_SETS
 from workbench.gui import dialogs
 from workbench.gui.page import Export, Page, PageHost, PrimaryAction
-from workbench.gui.pages.recipe_set import RecipeSetControls
 from workbench.gui.plots.report_view import ReportView
 from workbench.gui.widgets.controls import ComboBox, SpinBox
 from workbench.gui.widgets.key_figures import KeyFigure
@@ -44,6 +44,7 @@ class ExperimentPage(Page):
     """Runs the shared recipe set on the current split. Subclasses add their own settings."""
 
     observed_events = ("dataset_changed", "settings_changed")
+    panel_parts = ("split", "ticks", "form")
     job_key: str
     accepts_pairs = True
 
@@ -76,7 +77,12 @@ class ExperimentPage(Page):
 
     def build(self) -> QLayout:
         plan = self.plan
-        self._recipe_controls = RecipeSetControls(self.state, self.host)
+        self._variation_box = ComboBox(
+            "Variants",
+            VARIATIONS,
+            plan.recipe_set.set_variation,
+            "Runs every recipe with and without (±) a step.",
+        )
         self._protocol_box = ComboBox(
             "Protocol",
             {},
@@ -92,8 +98,7 @@ class ExperimentPage(Page):
         for box in (self._repeats_box, self._folds_box):
             box.setFixedWidth(box.fontMetrics().horizontalAdvance("100 repeats") + 36)
         controls = create_flow(
-            *self._recipe_controls.widgets,
-            self._recipe_controls.variation_box,
+            self._variation_box,
             create_row(self._protocol_box, self._repeats_box, self._folds_box, spacing=4),
             *self.create_controls(),
         )
@@ -117,7 +122,7 @@ class ExperimentPage(Page):
         self._folds_box.setVisible(kind == "k-fold")
 
     def redraw(self) -> None:
-        self._recipe_controls.update_widgets()
+        self._variation_box.set_value(self.plan.recipe_set.variation)
         self._update_protocol_controls()
         self.update_controls()
         self._view.show_report(self.runner.report)

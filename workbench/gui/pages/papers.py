@@ -21,7 +21,7 @@ from workbench.reporting.report import Report
 
 class PapersPage(Page):
     observed_events = ("settings_changed",)
-    shows_side_panel = False
+    panel_parts = ()
     preview = Preview(
         "table",
         "The published results, measured again",

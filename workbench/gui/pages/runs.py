@@ -70,7 +70,7 @@ class _RunDelegate(QStyledItemDelegate):
 
 class RunsPage(Page):
     observed_events = ("dataset_changed", "runs_changed")
-    shows_side_panel = False
+    panel_parts = ()
     preview = Preview(
         "table",
         "Every finished experiment, kept with the model",

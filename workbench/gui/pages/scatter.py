@@ -261,6 +261,7 @@ class ScatterPage(Page):
 
     @guard_override
     def hideEvent(self, event: QHideEvent) -> None:
+        super().hideEvent(event)
         self._stop_animation()
 
     def is_result_stale(self) -> bool:

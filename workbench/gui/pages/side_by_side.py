@@ -9,7 +9,7 @@ import numpy as np
 from PySide6.QtGui import QColor, QPixmap
 from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QLayout
 
-from workbench.app.experiments.recipe_set import RECIPE_MODES, RecipeSet
+from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.experiments.side_by_side import (
     PanelResult,
     PanelSettings,
@@ -20,7 +20,6 @@ from workbench.app.state import AppState
 from workbench.evaluation.experiments.captions import create_caption, create_titles, describe_recipe
 from workbench.evaluation.experiments.commands import format_compare_command
 from workbench.gui.page import Page, PageHost
-from workbench.gui.pages.recipe_set import RecipeSetControls
 from workbench.gui.plots.scatter_controls import MARKER_LEGEND, ScatterControls
 from workbench.gui.plots.scatter_plot import ScatterPlot
 from workbench.gui.widgets.controls import ElidedLabel, format_tooltip
@@ -84,6 +83,7 @@ class _Panel(QFrame):
 class SideBySidePage(Page):
     observed_events = ("dataset_changed", "settings_changed", "visible_people_changed")
     shows_people_list = True
+    panel_parts = ("split", "ticks", "form")
     preview = Preview(
         "panels",
         "Several recipes on the same split",
@@ -112,7 +112,6 @@ class SideBySidePage(Page):
     def build(self) -> QLayout:
         self._grid, self._panels = QGridLayout(), list[_Panel]()
         self._panel_count = 0
-        self._recipe_controls = RecipeSetControls(self.state, self.host)
         self._controls = ScatterControls(self.invalidate, lambda: [p.plot for p in self._panels])
         self._gallery = FaceGallery("Disagreements", image_height=62)
         self._gallery.setMinimumSize(100, 40)
@@ -121,7 +120,7 @@ class SideBySidePage(Page):
         self._grid.addWidget(self._gallery_card)
         self._caption = ElidedLabel(role="caption")
         self._caption.setAccessibleName("Panel note")
-        controls = create_flow(*self._recipe_controls.widgets, *self._controls.widgets)
+        controls = create_flow(*self._controls.widgets)
         footer = create_row(self._caption, *self._controls.view_buttons, grow=self._caption)
         return create_column(controls, self._grid, footer, grow=self._grid, spacing=6)
 
@@ -129,7 +128,6 @@ class SideBySidePage(Page):
         return dict(list(self._recipe_set.get_recipes(False).items())[-_MAX_PANELS:])
 
     def redraw(self) -> None:
-        self._recipe_controls.update_widgets()
         recipes, state = self._get_recipes(), self.state
         settings = PanelSettings(
             self.dataset,
@@ -291,10 +289,7 @@ class SideBySidePage(Page):
         result = self.state.training_result
         if result is None or result.trial is None:
             return ""
-        mode = RECIPE_MODES[self._recipe_set.mode]
-        if self._recipe_set.mode in ("methods", "all"):
-            mode += f" as their papers define them, on {result.recipe.features_title} features"
-        return f"{mode}; {result.split_text}."
+        return f"The checked recipes; {result.split_text}."
 
     def _create_caption(self) -> str:
         trials = self._controller.get_trials()

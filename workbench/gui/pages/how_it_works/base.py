@@ -30,7 +30,7 @@ class ExplanationPage(Page):
     """
 
     observed_events = ("dataset_changed",)
-    shows_side_panel = False
+    panel_parts = ()
     default_settings: ClassVar[Mapping[str, Any]]
 
     def __init__(self, state: AppState, host: PageHost) -> None:
