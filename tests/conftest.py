@@ -16,6 +16,8 @@ _home_directory = tempfile.TemporaryDirectory()
 os.environ |= {
     "FACE_WORKBENCH_CACHE": f"{_home_directory.name}/cache",
     "FACE_WORKBENCH_EMBEDDING_MODEL": "",
+    # Another export than the hub's, so the models directory does not select it.
+    "FACE_WORKBENCH_LIVENESS_MODEL": str(next(MODEL_DIRECTORY.glob("minifasnet_v2.onnx"), "")),
     "FACE_WORKBENCH_MODELS": str(MODEL_DIRECTORY),
     "HF_HUB_OFFLINE": "1",
     "MPLCONFIGDIR": f"{_home_directory.name}/matplotlib",

@@ -4,9 +4,10 @@ import pytest
 from testkit.footage import PORTRAITS, create_clip, create_scene, write_frames, write_video
 from workbench import WorkbenchError
 from workbench.datasets.dataset import create_empty_dataset
-from workbench.video.analysis import find_best_samples, identify_samples
+from workbench.video.analysis import find_best_samples
 from workbench.video.enrollment import TARGET_SAMPLE_COUNT, GuidedEnrollment
 from workbench.video.pipeline import create_aligner, create_tracker
+from workbench.video.samples import identify_samples
 from workbench.video.sources import Frame, VideoFile
 
 ANN, BOB = (create_scene(PORTRAITS[person, 0]) for person in range(2))
@@ -19,7 +20,7 @@ def run_enrollment(frames, select_face=None):
         if enrollment is None and faces and all(face.is_confirmed for face in faces):
             enrollment = GuidedEnrollment(select_face(faces).track_id)
         if enrollment:
-            enrollment.process_frame(faces, frame.time, tracker.thresholds)
+            enrollment.process_frame(faces, frame.time, tracker.similarity_model)
     return enrollment.progress
 
 

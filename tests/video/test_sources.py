@@ -120,7 +120,8 @@ def test_a_paused_video_shows_one_frame_per_seek(start_reader, tmp_path):
 
 def test_a_video_resumes_and_can_be_rewound_after_its_end(start_reader, tmp_path):
     source = VideoFile(write_ramp_video(tmp_path / "a.mp4"))
-    reader = start_reader(source, start_time=1.8, paused=True)
+    reader = start_reader(source, paused=True)
+    reader.seek(1.8)
     wait_for_state(reader, "running")
     reader.set_paused(False)
     wait_for_state(reader, "ended")

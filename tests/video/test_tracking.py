@@ -30,9 +30,9 @@ def track_frames(recognizer, frames):
 def test_template_matching_recovers_a_planted_shift(offset):
     matcher = TemplateMatcher(ANN, (240, 140, 160, 190))
     shifted = cv2.warpAffine(ANN, np.column_stack([np.eye(2), offset]), ANN.shape[1::-1])
-    estimate, correlation = matcher.estimate_motion(shifted)
+    estimate = matcher.estimate_motion(shifted)
     np.testing.assert_allclose(estimate, offset, atol=1)
-    assert correlation > 0.9
+    assert matcher.is_continuous
 
 
 def test_a_name_is_steady_and_never_passes_to_the_next_person(recognizer):
@@ -67,11 +67,11 @@ def test_a_name_survives_a_head_turn(recognizer):
     assert [appearance.name for appearance in appearances] == ["Ann"]
 
 
-def test_an_appearance_does_not_span_another_person_or_a_long_absence(recognizer):
+def test_an_appearance_spans_a_cut_but_not_a_long_absence(recognizer):
     gap = [EMPTY] * round(LOST_TIMEOUT + 1)
     clip = create_clip([ANN, STRANGER, ANN, *gap, ANN], 10, frame_rate=10)
     _, appearances = track_frames(recognizer, clip)
-    assert [appearance.name for appearance in appearances] == ["Ann", None, "Ann", "Ann"]
+    assert [appearance.name for appearance in appearances] == ["Ann", None, "Ann"]
 
 
 def test_people_who_swap_positions_keep_their_names(recognizer):

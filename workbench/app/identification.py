@@ -21,6 +21,10 @@ CSV_HEADING = (
 )
 
 
+def _get_fields(face: Identification | Appearance, *keys: str) -> dict[str, Any]:
+    return {key: getattr(face, key, None) for key in ("name", "suggestion", "score", "box", *keys)}
+
+
 @dataclass(frozen=True, eq=False)
 class FileResult:
     """An image's `faces`, a video's `appearances`, or the `error` that kept it from being read."""
@@ -32,12 +36,8 @@ class FileResult:
 
     def as_dict(self) -> dict[str, Any]:
         """Return the entry that `identify --json` prints."""
-        faces = [
-            {"name": f.name, "score": f.score, "box": f.box, "matches": dict(f.matches)}
-            for f in self.faces
-        ] + [
-            {"name": a.name, "score": a.score, "box": a.box, "start": a.start, "end": a.end}
-            for a in self.appearances
+        faces = [_get_fields(face) | {"matches": dict(face.matches)} for face in self.faces] + [
+            _get_fields(each, "start", "end", "is_live") for each in self.appearances
         ]
         return {"path": str(self.path), "faces": faces} | (
             {"error": self.error} if self.error else {}

@@ -13,11 +13,11 @@ from workbench.datasets.names import normalize_name
 from workbench.recognition.recognizer import Recognizer
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.text import format_count
-from workbench.video.analysis import find_person_samples, identify_samples
-from workbench.video.appearances import Appearance, Rejection
+from workbench.video.analysis import find_person_samples
+from workbench.video.appearances import Appearance
 from workbench.video.enrollment import GuidedEnrollment
 from workbench.video.pipeline import create_aligner
-from workbench.video.samples import FaceSample, create_burst, select_samples
+from workbench.video.samples import FaceSample, create_burst, identify_samples, select_samples
 from workbench.video.sources import VideoFile
 
 _SCAN_JOB, _CHECK_JOB = "live-scan", "live-check"
@@ -184,22 +184,14 @@ class NamingController:
             description = f"Remove {format_count(len(enrolled_rows), 'shot')} of {name}"
             self.state.apply_edit(group.remove_rows(enrolled_rows), description, save=True)
         if self.get_current_name() == name:
-            self._add_rejection(
-                Rejection(appearances[-1].track_id, appearances[-1].descriptor, name)
+            correction = self.live.log.reject_name([each.track_id for each in appearances], name)
+            self.live.names_changed.emit()
+            self.state.push_undo_step(
+                f"Not {name}",
+                lambda: (correction.undo(), self.live.names_changed.emit()),
+                lambda: (correction.redo(), self.live.names_changed.emit()),
             )
         self.changed.emit()
-
-    def _add_rejection(self, rejection: Rejection) -> None:
-        def add_rejection() -> None:
-            self.live.log.add_rejection(rejection)
-            self.live.names_changed.emit()
-
-        def remove_rejection() -> None:
-            self.live.log.remove_rejection(rejection)
-            self.live.names_changed.emit()
-
-        add_rejection()
-        self.state.push_undo_step(f"Not {rejection.name}", remove_rejection, add_rejection)
 
     def _find_enrolled_rows(self, appearances: list[Appearance]) -> list[int]:
         digests = {digest for each in appearances for digest in each.enrolled_digests}

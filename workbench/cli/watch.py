@@ -78,7 +78,8 @@ def _read_live_source(
 def _print_events(detector: EventDetector) -> None:
     for event in detector.collect_events():
         record = {"event": event.kind, "name": event.name, "time": round(event.time, 3)}
-        click.echo(json.dumps(record | {"track": event.track_id, "score": round(event.score, 4)}))
+        record |= {"track": event.track_id, "score": round(event.score, 4)}
+        click.echo(json.dumps(record | {"is_live": event.is_live, "suggestion": event.suggestion}))
 
 
 @click.command("watch")

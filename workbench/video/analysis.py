@@ -1,30 +1,30 @@
 """Processing a whole video file, as fast as it decodes and with no frame dropped."""
 
+from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import replace
 
 from workbench.detection.aligner import FaceAligner
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recognizer import Identification, Recognizer
 from workbench.utils import progress
-from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 from workbench.video.appearances import Appearance, AppearanceLog
 from workbench.video.pipeline import VideoPipeline, create_tracker
-from workbench.video.samples import FaceSample, create_burst, select_samples
+from workbench.video.samples import (
+    FaceSample,
+    compute_descriptor,
+    compute_link_margins,
+    create_burst,
+    identify_samples,
+    select_samples,
+)
 from workbench.video.sources import Frame, VideoFile
 from workbench.video.tracking import (
     CONFIRMATION_SAMPLE_COUNT,
-    FaceTracker,
     TrackedFace,
-    identify_pooled_scores,
 )
-
-_SCORED_SAMPLE_COUNT = 3
-_MAX_CANDIDATE_COUNT = 50
 
 
 def read_frames(video: VideoFile) -> Generator[Frame]:
@@ -65,54 +65,14 @@ def find_appearances(
             on_frame(frame, faces)
     pipeline.finish_tracks()
     appearances = sorted(pipeline.log.get_appearances(), key=lambda each: each.start)
-    return [replace(appearance, samples=(), descriptor=None) for appearance in appearances]
-
-
-@dataclass(eq=False)
-class _Candidate:
-    """A person in a video. `prominence` sums their box area, weighted toward the center."""
-
-    descriptor: Array
-    samples: tuple[FaceSample, ...]
-    prominence: float = 0
+    return [replace(appearance, samples=()) for appearance in appearances]
 
 
 def _compute_prominence(box: tuple[int, ...], frame: Frame) -> float:
+    """Return the area of `box`, weighted toward the frame's center."""
     left, _, width, height = box
     offset = abs((left + width / 2) / frame.image.shape[1] - 0.5)
     return width * height * (1 - 1.5 * offset)
-
-
-def _find_candidates(video: VideoFile, tracker: FaceTracker) -> list[_Candidate]:
-    candidates: list[_Candidate] = []
-    latest_faces: dict[int, TrackedFace] = {}
-    prominences: dict[int, float] = {}
-
-    def finish_track(track_id: int) -> None:
-        face, prominence = latest_faces.pop(track_id), prominences.pop(track_id)
-        descriptor = face.descriptor
-        if descriptor is None or not face.samples:
-            return
-        best = max(candidates, key=lambda each: each.descriptor @ descriptor, default=None)
-        if best and best.descriptor @ descriptor >= tracker.thresholds.same_person:
-            best.samples = select_samples((*best.samples, *face.samples))
-            best.prominence += prominence
-        else:
-            candidates.append(_Candidate(descriptor, face.samples, prominence))
-        candidates.sort(key=lambda each: -each.prominence)
-        del candidates[_MAX_CANDIDATE_COUNT:]
-
-    for frame in read_frames(video):
-        for face in tracker.process_frame(frame):
-            if face.is_confirmed:
-                latest_faces[face.track_id] = face
-                prominence = prominences.get(face.track_id, 0)
-                prominences[face.track_id] = prominence + _compute_prominence(face.box, frame)
-        for track_id in latest_faces.keys() - tracker.track_ids:
-            finish_track(track_id)
-    for track_id in list(latest_faces):
-        finish_track(track_id)
-    return candidates
 
 
 def find_person_samples(
@@ -124,15 +84,26 @@ def find_person_samples(
     visible face.
     """
     tracker = create_tracker(aligner=aligner)
-    candidates = _find_candidates(video, tracker)
-    if not candidates:
+    pipeline = VideoPipeline(tracker, AppearanceLog(), video)
+    prominences: defaultdict[int, float] = defaultdict(float)
+    for frame in read_frames(video):
+        for face in pipeline.process_frame(frame):
+            prominences[face.track_id] += _compute_prominence(face.box, frame)
+    groups = pipeline.log.get_unknown_groups()
+    if not groups:
         raise WorkbenchError(f"No face was found in {video.path}.")
+    groups.sort(key=lambda group: -sum(prominences[each.track_id] for each in group.appearances))
+    candidates = [
+        select_samples([sample for each in group.appearances for sample in each.samples])
+        for group in groups
+    ]
     if reference_faces:
-        reference = tracker.similarity_model.embed_faces(reference_faces).mean(axis=0)
-        best = max(candidates, key=lambda each: each.descriptor @ reference)
-        if best.descriptor @ reference >= tracker.thresholds.continuous:
-            return best.samples
-    return candidates[0].samples
+        model = tracker.similarity_model
+        reference = model.embed_faces(reference_faces).mean(axis=0)
+        margins = compute_link_margins(model, list(map(compute_descriptor, candidates)), reference)
+        if margins.max() > 0:
+            return candidates[margins.argmax()]
+    return candidates[0]
 
 
 def find_best_samples(
@@ -148,33 +119,14 @@ def find_best_samples(
     return create_burst(find_person_samples(video, aligner, reference_faces), video.name)
 
 
-def identify_samples(
-    recognizer: Recognizer,
-    samples: Sequence[FaceSample],
-    cache: FeatureCache | None = None,
-    current_name: str | None = None,
-) -> Identification:
-    """Decide on the mean scores of the best `samples` of one person."""
-    faces = [sample.face for sample in samples[:_SCORED_SAMPLE_COUNT]]
-    all_scores = recognizer.score_faces(faces, cache)
-    pooled = replace(
-        all_scores[0],
-        ranking=np.mean([scores.ranking for scores in all_scores], axis=0),
-        scores=np.mean([scores.scores for scores in all_scores], axis=0),
-    )
-    return identify_pooled_scores(recognizer, pooled, faces[0], current_name)
-
-
 def rescore_appearances(
     recognizer: Recognizer, appearances: Sequence[Appearance], cache: FeatureCache | None = None
-) -> dict[int, tuple[str | None, float]]:
-    """Return the (name, score) that `recognizer` gives each appearance, by track id."""
+) -> dict[int, Identification]:
+    """Return the result of `recognizer` for each appearance with samples, by track id."""
     results = {}
-    for appearance in appearances:
+    for each in appearances:
         progress.check_cancelled()
-        if appearance.samples and not appearance.is_archived:
-            result = identify_samples(
-                recognizer, appearance.samples, cache, appearance.recognized_name
-            )
-            results[appearance.track_id] = result.name, result.score
+        if each.samples and not each.is_archived:
+            result = identify_samples(recognizer, each.samples, cache, each.recognized_name)
+            results[each.track_id] = result
     return results

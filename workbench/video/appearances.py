@@ -1,17 +1,28 @@
-"""The log of appearances: who was seen when, and which unknown faces are one group."""
+"""The log of appearances: who was seen when, the groups of unknown faces, and corrections."""
 
 import itertools
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
+from workbench.recognition.open_set.similarity import SimilarityModel
+from workbench.recognition.recognizer import Identification
 from workbench.utils.arrays import Array
-from workbench.video.samples import FaceSample, select_samples
+from workbench.utils.errors import WorkbenchError
+from workbench.video.samples import (
+    MIN_FACE_SIZE,
+    SCORED_SAMPLE_COUNT,
+    STRICT_MARGIN,
+    FaceSample,
+    compute_descriptor,
+    compute_link_margins,
+)
 from workbench.video.sources import FrameSource
 from workbench.video.tracking import TrackedFace
 
@@ -20,8 +31,6 @@ MAX_APPEARANCES_WITH_SAMPLES = 80
 MIN_UNKNOWN_DURATION = 0.25
 
 _MAX_APPEARANCES_WITH_ALL_SAMPLES = 12
-_REDUCED_SAMPLE_COUNT = 3
-_MAX_REJECTION_COUNT = 1000
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -34,38 +43,53 @@ class Appearance:
     source : FrameSource
     start, end : float
         Seconds into a video, or since the epoch for a live source.
-    score : float
     box : tuple of int
-        `score` and `box` are from the frame with the best score.
-    name : str or None
-        The assigned name, else the recognized one unless it was rejected; None if unknown.
-    recognized_name : str or None
-    enrolled_digests : tuple of str
-        The faces that were enrolled from this appearance. Their person is its assigned name.
-    is_assigned : bool
+        From the frame of the best sample.
     samples : tuple of FaceSample
         Empty once they have been evicted.
-    descriptor : ndarray or None
+    is_live : bool or None
+        The liveness network's verdict; None if it could not judge.
+    score : float
+    recognized_name, suggested_name : str or None
+        The recognizer's answer.
+    name, suggestion : str or None
+        The same after corrections, and after a better match in view has taken the name.
     group_id : int or None
         Shared by the unknown appearances of one person.
+    enrolled_digests : tuple of str
+        The faces that were enrolled from this appearance. Their person is its `name`.
+    is_assigned : bool
+        Whether `name` comes from `enrolled_digests`.
     is_archived : bool
         The name came from a document that has been closed, and is never scored again.
+    merged_ids : frozenset of int
+        Earlier values of `track_id`.
+    rejected_names : frozenset of str
+    is_confirmed_live, is_dismissed, is_group_fixed : bool
+        The user's corrections.
     """
 
     track_id: int
     source: FrameSource
     start: float
     end: float
-    score: float
-    box: tuple[int, ...]
-    name: str | None = None
+    box: tuple[int, ...] = ()
+    samples: tuple[FaceSample, ...] = ()
+    is_live: bool | None = None
+    score: float = 0
     recognized_name: str | None = None
+    suggested_name: str | None = None
+    name: str | None = None
+    suggestion: str | None = None
+    group_id: int | None = None
     enrolled_digests: tuple[str, ...] = ()
     is_assigned: bool = False
-    samples: tuple[FaceSample, ...] = ()
-    descriptor: Array | None = None
-    group_id: int | None = None
     is_archived: bool = False
+    merged_ids: frozenset[int] = frozenset()
+    rejected_names: frozenset[str] = frozenset()
+    is_confirmed_live: bool = False
+    is_dismissed: bool = False
+    is_group_fixed: bool = False
 
     @property
     def duration(self) -> float:
@@ -74,6 +98,19 @@ class Appearance:
     @property
     def title(self) -> str:
         return self.name or (f"Unknown {self.group_id}" if self.group_id else "Unknown")
+
+    @property
+    def descriptor(self) -> Array | None:
+        return compute_descriptor(self.samples) if self.samples else None
+
+    @property
+    def is_possible_photo(self) -> bool:
+        return self.is_live is False and not self.is_confirmed_live
+
+    @property
+    def is_present(self) -> bool:
+        """Whether this appearance counts for attendance."""
+        return self.name is not None and not self.is_possible_photo
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,13 +126,11 @@ class UnknownGroup:
         return max(samples, key=lambda sample: sample.quality)
 
 
-@dataclass(frozen=True, eq=False)
-class Rejection:
-    """The user's statement that a track, and any later one with that face, is not `name`."""
+class Correction(NamedTuple):
+    """A user's change to the log, which has been applied."""
 
-    track_id: int
-    descriptor: Array | None
-    name: str
+    undo: Callable[[], None]
+    redo: Callable[[], None]
 
 
 def format_clock(seconds: float) -> str:
@@ -129,17 +164,27 @@ class AppearanceLog:
         self.revision = 0
         self._max_count = max_count
         self._lock = threading.RLock()
-        self._appearances: dict[int, Appearance] = {}
-        self._open_ids: set[int] = set()
-        self._ids_with_samples: dict[int, None] = {}  # An ordered set of finished appearances.
-        self._group_ids = itertools.count(1)
-        self._rejections: dict[Rejection, str] = {}  # The values follow renames.
         self._names_by_digest: Mapping[str, str] = {}
         self._people: Collection[str] | None = None
-        self._threshold = 1.0
+        self._model: SimilarityModel | None = None
+        self.clear()
+
+    def clear(self) -> None:
+        with self._lock:
+            self._appearances: dict[int, Appearance] = {}
+            self._open_faces: dict[int, TrackedFace] = {}
+            self._ids_with_samples: dict[int, None] = {}  # An ordered set of finished appearances.
+            self._concurrent_ids: defaultdict[int, set[int]] = defaultdict(set)
+            self._group_ids = itertools.count(1)
+            self.revision += 1
 
     def __len__(self) -> int:
         return len(self._appearances)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether each new appearance evicts the oldest one."""
+        return self._max_count is not None and len(self) >= self._max_count
 
     def get_appearance(self, track_id: int) -> Appearance | None:
         return self._appearances.get(track_id)
@@ -152,7 +197,7 @@ class AppearanceLog:
     def get_open_appearances(self) -> list[Appearance]:
         """Return the appearances whose tracks may continue."""
         with self._lock:
-            return [self._appearances[track_id] for track_id in sorted(self._open_ids)]
+            return [self._appearances[track_id] for track_id in sorted(self._open_faces)]
 
     def get_unknown_groups(self) -> list[UnknownGroup]:
         """Return the unknown people whose faces are still in memory, the most recent first."""
@@ -163,56 +208,62 @@ class AppearanceLog:
         groups = [
             UnknownGroup(group_id, tuple(appearances))
             for group_id, appearances in members.items()
-            if any(appearance.samples for appearance in appearances)
+            if any(each.samples for each in appearances)
+            and not any(each.is_dismissed for each in appearances)
         ]
         return sorted(groups, key=lambda group: -group.appearances[-1].track_id)
 
-    def clear(self) -> None:
-        with self._lock:
-            self._appearances, self._open_ids, self._ids_with_samples = {}, set(), {}
-            self._rejections = {}
-            self._group_ids = itertools.count(1)
-            self.revision += 1
-
     def record_frame(
-        self,
-        faces: Sequence[TrackedFace],
-        time: float,
-        source: FrameSource,
-        same_person_threshold: float,
+        self, faces: Sequence[TrackedFace], time: float, source: FrameSource, model: SimilarityModel
     ) -> None:
-        """Extend the appearance of each confirmed face to `time`."""
+        """Extend the appearance of each confirmed face to `time`. `model` embedded the faces."""
         with self._lock:
-            self._threshold = same_person_threshold
+            self._model = model
             for face in faces:
                 if face.is_confirmed:
                     self._record_face(face, time, source)
 
     def _record_face(self, face: TrackedFace, time: float, source: FrameSource) -> None:
-        previous = self._appearances.get(face.track_id) or Appearance(
-            face.track_id, source, face.start, time, face.score, face.box
-        )
-        for merged_id in face.merged_ids:
+        track_id, previous = face.track_id, self._open_faces.get(face.track_id)
+        appearance = self._appearances.get(track_id) or Appearance(track_id, source, time, time)
+        self._appearances[track_id] = appearance = replace(appearance, start=face.start, end=time)
+        self._open_faces[track_id] = face
+        self.revision += 1
+        if previous and (previous.sample, previous.identification, previous.concurrent_ids) == (
+            face.sample,
+            face.identification,
+            face.concurrent_ids,
+        ):
+            return
+        for merged_id in face.merged_ids - appearance.merged_ids:
             if merged := self._remove_appearance(merged_id):
-                digests = previous.enrolled_digests + merged.enrolled_digests
-                previous = replace(previous, enrolled_digests=digests)
-        appearance = replace(previous, end=time, samples=face.samples, descriptor=face.descriptor)
+                appearance = replace(
+                    appearance,
+                    enrolled_digests=appearance.enrolled_digests + merged.enrolled_digests,
+                    rejected_names=appearance.rejected_names | merged.rejected_names,
+                    is_confirmed_live=appearance.is_confirmed_live or merged.is_confirmed_live,
+                )
+        for other_id in self._appearances.keys() & face.concurrent_ids:
+            self._concurrent_ids[track_id].add(other_id)
+            self._concurrent_ids[other_id].add(track_id)
+        appearance = replace(
+            appearance,
+            box=face.samples[0].box,
+            samples=face.samples,
+            is_live=face.is_live,
+            merged_ids=face.merged_ids,
+        )
         # A frame that was in progress during an edit can carry a name that no longer exists.
-        is_enrolled = face.name and (self._people is None or face.name in self._people)
-        has_new_name = is_enrolled and face.name != previous.recognized_name
-        if has_new_name or (face.score > previous.score and face.name == previous.recognized_name):
-            appearance = replace(
-                appearance, recognized_name=face.name, score=face.score, box=face.box
-            )
-        self._open_ids.add(face.track_id)
-        self._ids_with_samples.pop(face.track_id, None)
-        self._store_appearance(appearance, is_new_sample=face.descriptor is not previous.descriptor)
+        is_current = self._is_enrolled(face.name) if face.name else not appearance.is_archived
+        if face.identification and is_current:
+            appearance = _apply_identification(appearance, face.identification)
+        self._store_appearance(appearance)
 
     def finish_appearances(self, track_ids: Iterable[int]) -> None:
         """Close the appearances of tracks that have ended."""
         with self._lock:
-            for track_id in sorted(self._open_ids.intersection(track_ids)):
-                self._open_ids.remove(track_id)
+            for track_id in sorted(self._open_faces.keys() & track_ids):
+                del self._open_faces[track_id]
                 appearance = self._appearances[track_id]
                 if appearance.name or appearance.duration >= MIN_UNKNOWN_DURATION:
                     self._ids_with_samples[track_id] = None
@@ -222,87 +273,119 @@ class AppearanceLog:
                 self.revision += 1
 
     def _remove_appearance(self, track_id: int) -> Appearance | None:
-        self._open_ids.discard(track_id)
+        self._open_faces.pop(track_id, None)
         self._ids_with_samples.pop(track_id, None)
+        for other_id in self._concurrent_ids.pop(track_id, ()):
+            self._concurrent_ids[other_id].remove(track_id)
         return self._appearances.pop(track_id, None)
 
     def _evict_old_entries(self) -> None:
         finished = [self._appearances[track_id] for track_id in self._ids_with_samples]
-        for appearance in finished[:-_MAX_APPEARANCES_WITH_ALL_SAMPLES]:
-            if len(appearance.samples) > _REDUCED_SAMPLE_COUNT:
-                samples = select_samples(appearance.samples, _REDUCED_SAMPLE_COUNT)
-                self._appearances[appearance.track_id] = replace(appearance, samples=samples)
+        older = finished[:-_MAX_APPEARANCES_WITH_ALL_SAMPLES]
+        for appearance in older[-1:]:
+            samples = appearance.samples[:SCORED_SAMPLE_COUNT]
+            self._appearances[appearance.track_id] = replace(appearance, samples=samples)
         if len(finished) > MAX_APPEARANCES_WITH_SAMPLES:
-            # A group's only face is the last to go: without it nobody could name them.
+            # A group's only face is evicted last: without it nobody could name the group.
             group_ids = [appearance.group_id for appearance in finished]
             evicted = min(
-                finished[:-_MAX_APPEARANCES_WITH_ALL_SAMPLES],
-                key=lambda each: not each.name and group_ids.count(each.group_id) == 1,
+                older, key=lambda each: not each.name and group_ids.count(each.group_id) == 1
             )
             del self._ids_with_samples[evicted.track_id]
-            self._appearances[evicted.track_id] = replace(evicted, samples=(), descriptor=None)
+            self._appearances[evicted.track_id] = replace(evicted, samples=())
         while self._max_count and len(self._appearances) > self._max_count:
             self._remove_appearance(next(iter(self._appearances)))
 
-    def _store_appearance(self, appearance: Appearance, *, is_new_sample: bool = True) -> None:
-        name, is_assigned = self._resolve_name(appearance)
-        group_id = appearance.group_id
-        if name is None and (is_new_sample or group_id is None):
-            group_id = self._find_group(appearance)
+    def _get_concurrent(self, appearance: Appearance) -> list[Appearance]:
+        return [self._appearances[i] for i in self._concurrent_ids.get(appearance.track_id, ())]
+
+    def _store_appearance(self, appearance: Appearance) -> None:
+        """Store `appearance`, and update the concurrent ones that compete with it for a name."""
+        names = {appearance.name, self._get_claimed_name(appearance)} - {None}
+        self._resolve_appearance(appearance)
+        for other in self._get_concurrent(appearance):
+            if other.recognized_name in names:
+                self._resolve_appearance(other)
+
+    def _resolve_appearance(self, appearance: Appearance) -> None:
+        """Derive the name, the suggestion and the group of `appearance`, and store it."""
+        name = self._get_claimed_name(appearance)
+        suggestion = None if name else self._filter_name(appearance, appearance.suggested_name)
+        is_assigned = self._get_assigned_name(appearance) is not None
+        rivals = [a for a in self._get_concurrent(appearance) if self._get_claimed_name(a) == name]
+        if (
+            name
+            and not is_assigned
+            and max([appearance, *rivals], key=self._get_priority) in rivals
+        ):
+            name, suggestion = None, name
+        group_id = appearance.group_id if name else self._find_group(appearance)
         self._appearances[appearance.track_id] = replace(
-            appearance, name=name, is_assigned=is_assigned, group_id=group_id
+            appearance, name=name, suggestion=suggestion, is_assigned=is_assigned, group_id=group_id
         )
         self.revision += 1
 
-    def _resolve_name(self, appearance: Appearance) -> tuple[str | None, bool]:
-        for digest in appearance.enrolled_digests:
-            if digest in self._names_by_digest:
-                return self._names_by_digest[digest], True
-        name = appearance.recognized_name
-        is_removed = self._people is not None and name not in self._people
-        if name is None or (is_removed and not appearance.is_archived):
-            return None, False
-        return (None if self.is_rejected(appearance, name) else name), False
+    def _get_priority(self, appearance: Appearance) -> tuple[bool, bool, float, int]:
+        """Of concurrent faces that match one person, the highest priority gets the name."""
+        is_assigned = self._get_assigned_name(appearance) is not None
+        return is_assigned, not appearance.is_possible_photo, appearance.score, -appearance.track_id
 
-    def _compute_similarity(self, first: Array | None, second: Array | None) -> float:
-        # The shapes differ after the embedding network has changed.
-        if first is None or second is None or first.shape != second.shape:
-            return -np.inf
-        return float(first @ second)
+    def _get_assigned_name(self, appearance: Appearance) -> str | None:
+        return next(filter(None, map(self._names_by_digest.get, appearance.enrolled_digests)), None)
 
-    def is_rejected(self, appearance: Appearance, name: str) -> bool:
-        """Return whether the user said that this face is not `name`."""
-        with self._lock:
-            return any(
-                rejection.track_id == appearance.track_id
-                or self._compute_similarity(rejection.descriptor, appearance.descriptor)
-                >= self._threshold
-                for rejection, rejected_name in self._rejections.items()
-                if rejected_name == name
+    def _get_claimed_name(self, appearance: Appearance) -> str | None:
+        assigned_name = self._get_assigned_name(appearance)
+        return assigned_name or self._filter_name(appearance, appearance.recognized_name)
+
+    def _is_enrolled(self, name: str | None) -> bool:
+        return self._people is None or name in self._people
+
+    def _filter_name(self, appearance: Appearance, name: str | None) -> str | None:
+        """Return `name`, unless it was rejected or its person has been removed."""
+        is_valid = appearance.is_archived or self._is_enrolled(name)
+        return name if is_valid and name not in appearance.rejected_names else None
+
+    def _find_group(self, appearance: Appearance) -> int:
+        """Return the group with the highest mean score (average linkage), or a new one."""
+        excluded_ids = {each.group_id for each in self._get_concurrent(appearance) if not each.name}
+        current_id = None if appearance.group_id in excluded_ids else appearance.group_id
+        descriptor = appearance.descriptor
+        if descriptor is None or not self._model or (current_id and appearance.is_group_fixed):
+            return current_id or next(self._group_ids)
+        members = [
+            other
+            for other in map(
+                self._appearances.__getitem__, (*self._ids_with_samples, *self._open_faces)
             )
+            if other.group_id not in (None, *excluded_ids)
+            and other.track_id != appearance.track_id
+            and not other.name
+            and _is_comparable(appearance.samples[0], other.samples[0])
+        ]
+        if members:
+            descriptors = [compute_descriptor(other.samples) for other in members]
+            margins = compute_link_margins(self._model, descriptors, descriptor)
+            group_ids, indices = np.unique([m.group_id or 0 for m in members], return_inverse=True)
+            means = np.bincount(indices, margins) / np.bincount(indices)
+            if means.max() >= STRICT_MARGIN:
+                return int(group_ids[means.argmax()])
+            if current_id in group_ids:
+                return next(self._group_ids)
+        return current_id or next(self._group_ids)
 
-    def _find_group(self, appearance: Appearance) -> int | None:
-        """Return the group with the highest mean similarity (average linkage), or a new one."""
-        if not appearance.samples:
-            return appearance.group_id
-        similarities = defaultdict(list)
-        for track_id in (*self._ids_with_samples, *self._open_ids):
-            other = self._appearances.get(track_id)
-            if other and other.group_id and not other.name and track_id != appearance.track_id:
-                similarity = self._compute_similarity(other.descriptor, appearance.descriptor)
-                similarities[other.group_id].append(similarity)
-        means = {key: sum(values) / len(values) for key, values in similarities.items()}
-        best_id = max(means, key=means.__getitem__, default=None)
-        if best_id and means[best_id] >= self._threshold:
-            return best_id
-        if appearance.group_id and appearance.group_id not in means:
-            return appearance.group_id
-        return next(self._group_ids)
-
-    def _resolve_all_names(self) -> None:
-        for appearance in list(self._appearances.values()):
-            if self._resolve_name(appearance) != (appearance.name, appearance.is_assigned):
-                self._store_appearance(appearance)
+    def _update_appearances(self, update: Callable[[Appearance], Appearance]) -> None:
+        """Apply `update` to each appearance, and then derive the names that may have changed."""
+        with self._lock:
+            self._appearances = {key: update(each) for key, each in self._appearances.items()}
+            for track_id in list(self._appearances):
+                each = self._appearances[track_id]
+                if (
+                    each.name
+                    or each.recognized_name
+                    or each.suggested_name
+                    or each.enrolled_digests
+                ):
+                    self._store_appearance(each)
 
     def set_dataset(self, dataset: Dataset | None) -> None:
         """Follow an edit: assigned names come from `dataset`, and removed people become unknown."""
@@ -310,60 +393,135 @@ class AppearanceLog:
         names_by_digest = {face.digest: name for face, name in faces}
         with self._lock:
             self._names_by_digest, self._people = names_by_digest, set(names_by_digest.values())
-            self._resolve_all_names()
+            self._update_appearances(lambda appearance: appearance)
 
     def rename_people(self, new_names: Mapping[str, str]) -> None:
-        with self._lock:
-            self._rejections = {
-                rejection: new_names.get(name, name) for rejection, name in self._rejections.items()
-            }
-            for track_id, appearance in self._appearances.items():
-                if new_name := new_names.get(appearance.recognized_name or ""):
-                    self._appearances[track_id] = replace(appearance, recognized_name=new_name)
-            self._resolve_all_names()
+        def rename_person(name: Any) -> Any:
+            return new_names.get(name, name)
+
+        self._update_appearances(
+            lambda each: replace(
+                each,
+                recognized_name=rename_person(each.recognized_name),
+                suggested_name=rename_person(each.suggested_name),
+                rejected_names=frozenset(map(rename_person, each.rejected_names)),
+            )
+        )
 
     def archive_names(self) -> None:
         """Keep the names given so far, although another document is being opened."""
+        self._update_appearances(
+            lambda each: (
+                replace(each, recognized_name=each.name, is_archived=True) if each.name else each
+            )
+        )
+
+    def set_recognized_names(self, results: Mapping[int, Identification]) -> None:
+        """Store the new result of each track id that was scored again.
+
+        An appearance without samples takes the result on which the rest of its group agrees.
+        """
         with self._lock:
-            for track_id, appearance in self._appearances.items():
-                if appearance.name:
-                    self._appearances[track_id] = replace(
-                        appearance, recognized_name=appearance.name, is_archived=True
+            group_results: dict[int | None, dict[str | None, Identification]] = defaultdict(dict)
+            for track_id in self._appearances.keys() & results.keys():
+                result = results[track_id]
+                group_results[self._appearances[track_id].group_id][result.name] = result
+            for track_id in list(self._appearances):
+                appearance, own_result = self._appearances[track_id], results.get(track_id)
+                agreed = list(group_results[appearance.group_id].values())
+                is_evicted = appearance.group_id and not (
+                    appearance.samples or appearance.is_archived
+                )
+                if own_result or (is_evicted and len(agreed) == 1):
+                    self._store_appearance(
+                        _apply_identification(appearance, own_result or agreed[0])
                     )
 
     def link_enrolled_faces(self, track_ids: Iterable[int], digests: Sequence[str]) -> None:
         """Name these appearances after whoever has the faces `digests`, which follows undo."""
-        with self._lock:
-            for track_id in track_ids:
-                if appearance := self._appearances.get(track_id):
-                    all_digests = tuple(dict.fromkeys((*digests, *appearance.enrolled_digests)))
-                    self._store_appearance(replace(appearance, enrolled_digests=all_digests))
+        self._correct_appearances(
+            track_ids,
+            lambda each: {
+                "enrolled_digests": tuple(dict.fromkeys((*digests, *each.enrolled_digests)))
+            },
+        )
 
-    def add_rejection(self, rejection: Rejection) -> None:
-        with self._lock:
-            self._rejections[rejection] = rejection.name
-            if len(self._rejections) > _MAX_REJECTION_COUNT:
-                del self._rejections[next(iter(self._rejections))]
-            self._resolve_all_names()
+    def reject_name(self, track_ids: Iterable[int], name: str) -> Correction:
+        """Neither give nor suggest `name` to these appearances. No other one is affected."""
+        return self._correct_appearances(
+            track_ids, lambda each: {"rejected_names": each.rejected_names | {name}}
+        )
 
-    def remove_rejection(self, rejection: Rejection) -> None:
-        with self._lock:
-            self._rejections.pop(rejection, None)
-            self._resolve_all_names()
+    def confirm_live(self, track_ids: Iterable[int]) -> Correction:
+        """Count these appearances as people, whatever the liveness network says."""
+        return self._correct_appearances(track_ids, lambda _: {"is_confirmed_live": True})
 
-    def set_recognized_names(self, results: Mapping[int, tuple[str | None, float]]) -> None:
-        """Store the new (name, score) of each track id that was scored again.
-
-        An appearance without samples takes the result on which its group's other ones agree.
-        """
+    def merge_groups(self, group_ids: Iterable[int]) -> Correction:
+        """Make the groups one, or raise `WorkbenchError` if two were in view together."""
         with self._lock:
-            names_by_group = defaultdict(set)
-            for track_id, (name, score) in results.items():
-                if appearance := self._appearances.get(track_id):
-                    names_by_group[appearance.group_id].add(name)
-                    self._store_appearance(replace(appearance, recognized_name=name, score=score))
-            for appearance in list(self._appearances.values()):
-                names = names_by_group[appearance.group_id]
-                is_fixed = appearance.samples or appearance.is_archived
-                if appearance.group_id and len(names) == 1 and not is_fixed:
-                    self._store_appearance(replace(appearance, recognized_name=next(iter(names))))
+            group_ids = set(group_ids)
+            track_ids = self._get_member_ids(group_ids)
+            if any(track_ids & self._concurrent_ids.get(each, set()) for each in track_ids):
+                raise WorkbenchError(
+                    "These faces were in view together, so they are not one person."
+                )
+            changes = {"group_id": min(group_ids), "is_group_fixed": True}
+            return self._correct_appearances(track_ids, lambda _: changes)
+
+    def split_group(self, track_ids: Iterable[int]) -> Correction:
+        """Move these appearances of one group into a new group."""
+        with self._lock:
+            moved_ids, new_id = self._appearances.keys() & track_ids, next(self._group_ids)
+            return self._correct_appearances(
+                self._get_member_ids({self._appearances[each].group_id for each in moved_ids}),
+                lambda each: {
+                    "group_id": new_id if each.track_id in moved_ids else each.group_id,
+                    "is_group_fixed": True,
+                },
+            )
+
+    def dismiss_group(self, group_id: int) -> Correction:
+        """Hide the group from `get_unknown_groups`, also when its face returns."""
+        changes = {"is_dismissed": True, "is_group_fixed": True}
+        return self._correct_appearances(self._get_member_ids({group_id}), lambda _: changes)
+
+    def _get_member_ids(self, group_ids: Collection[int | None]) -> set[int]:
+        return {
+            a.track_id for a in self.get_appearances() if a.group_id in group_ids and not a.name
+        }
+
+    def _correct_appearances(
+        self, track_ids: Iterable[int], get_changes: Callable[[Appearance], dict[str, Any]]
+    ) -> Correction:
+        """Set the fields that `get_changes` returns for each of the appearances `track_ids`."""
+
+        def set_fields(fields_by_id: Mapping[int, dict[str, Any]]) -> None:
+            with self._lock:
+                for appearance in self.get_appearances():
+                    for key in fields_by_id.keys() & {appearance.track_id, *appearance.merged_ids}:
+                        current = self._appearances[appearance.track_id]
+                        self._store_appearance(replace(current, **fields_by_id[key]))
+
+        with self._lock:
+            old_fields, new_fields = {}, {}
+            for track_id in self._appearances.keys() & track_ids:
+                appearance = self._appearances[track_id]
+                new_fields[track_id] = changes = get_changes(appearance)
+                old_fields[track_id] = {name: getattr(appearance, name) for name in changes}
+            set_fields(new_fields)
+        return Correction(lambda: set_fields(old_fields), lambda: set_fields(new_fields))
+
+
+def _apply_identification(appearance: Appearance, result: Identification) -> Appearance:
+    return replace(
+        appearance,
+        recognized_name=result.name,
+        suggested_name=getattr(result, "suggestion", None),
+        score=result.score,
+    )
+
+
+def _is_comparable(first: FaceSample, second: FaceSample) -> bool:
+    """Tiny faces resemble one another, and the shapes differ after a change of network."""
+    is_tiny = min(first.box[2], second.box[2]) < MIN_FACE_SIZE
+    return not is_tiny and first.descriptor.shape == second.descriptor.shape

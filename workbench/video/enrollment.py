@@ -6,9 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.recognition.open_set.similarity import SimilarityModel
 from workbench.utils.arrays import Array
-from workbench.video.samples import FaceSample
-from workbench.video.tracking import SimilarityThresholds, TrackedFace
+from workbench.video.samples import (
+    STRICT_MARGIN,
+    FaceSample,
+    compute_descriptor,
+    compute_link_margins,
+)
+from workbench.video.tracking import TrackedFace
 
 TARGET_SAMPLE_COUNT = 12
 MIN_SAMPLE_COUNT = 3
@@ -23,7 +29,7 @@ PROMPTS = (
 
 _SAMPLE_INTERVAL = 0.75
 _MAX_FRAME_INTERVAL = 0.5
-_DUPLICATE_SHARE = 0.08  # Of the descriptor distance at which a face is another person's.
+_MAX_COSINE = 0.97  # Above it, two samples are the same view.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,20 +56,21 @@ class GuidedEnrollment:
         self._elapsed, self._captured_at, self._previous_time = 0.0, -math.inf, math.inf
 
     def process_frame(
-        self, faces: Sequence[TrackedFace], time: float, thresholds: SimilarityThresholds
+        self, faces: Sequence[TrackedFace], time: float, model: SimilarityModel
     ) -> EnrollmentProgress:
         """Capture the followed face if it is a good new view, and return the progress."""
         if self.progress.is_finished:
             return self.progress
         samples, track_id = self.progress.samples, self.progress.track_id
-        face = self._find_followed_face(faces, thresholds)
+        face = self._find_followed_face(faces, model)
         hint = "Looking for your face"
         if face and face.sample:
-            self._descriptor, track_id, hint = face.descriptor, face.track_id, face.sample.defect
+            self._descriptor = compute_descriptor(face.samples)
+            track_id, hint = face.track_id, face.sample.defect
             if samples:  # The clock runs only while the person is in view.
                 self._elapsed += float(np.clip(time - self._previous_time, 0, _MAX_FRAME_INTERVAL))
             if not hint and self._elapsed - self._captured_at >= _SAMPLE_INTERVAL:
-                hint = self._check_novelty(face, face.sample, thresholds)
+                hint = self._check_novelty(face, face.sample, model)
                 if not hint:
                     samples, self._captured_at = (*samples, face.sample), self._elapsed
         self._previous_time = time
@@ -75,31 +82,26 @@ class GuidedEnrollment:
         )
         return self.progress
 
-    def _check_novelty(
-        self, face: TrackedFace, sample: FaceSample, thresholds: SimilarityThresholds
-    ) -> str:
-        if face.descriptor is None or face.descriptor @ sample.descriptor < thresholds.continuous:
+    def _check_novelty(self, face: TrackedFace, sample: FaceSample, model: SimilarityModel) -> str:
+        if compute_link_margins(model, [compute_descriptor(face.samples)], sample.descriptor) < 0:
             return "Turn back toward the camera"
-        similarities = [sample.descriptor @ sample.descriptor for sample in self.progress.samples]
-        if 1 - max(similarities, default=-1) < _DUPLICATE_SHARE * (1 - thresholds.same_view):
-            return "Move your head a little more"
-        return ""
+        cosines = [other.descriptor @ sample.descriptor for other in self.progress.samples]
+        return "Move your head a little more" if max(cosines, default=0) > _MAX_COSINE else ""
 
     def _find_followed_face(
-        self, faces: Sequence[TrackedFace], thresholds: SimilarityThresholds
+        self, faces: Sequence[TrackedFace], model: SimilarityModel
     ) -> TrackedFace | None:
-        track_id = self.progress.track_id
+        track_id, reference = self.progress.track_id, self._descriptor
         faces = [face for face in faces if face.is_confirmed]
         for face in faces:
             if track_id is None or track_id in (face.track_id, *face.merged_ids):
                 return face
-        reference = self._descriptor
         for face in faces:
+            descriptor = compute_descriptor(face.samples)
             if (
                 reference is not None
-                and face.descriptor is not None
-                and reference.shape == face.descriptor.shape
-                and reference @ face.descriptor >= thresholds.same_person
+                and reference.shape == descriptor.shape
+                and compute_link_margins(model, [reference], descriptor) > STRICT_MARGIN
             ):
                 return face
         return None

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,18 +29,26 @@ class SourceStatus:
 class FrameReader:
     """Starts at once. A video file plays at its own speed, so it drops frames as a camera does.
 
+    `on_frame` gets every frame on the reading thread, and must return at once.
+
     A driver call cannot be interrupted. A thread that is blocked in one is abandoned, and
     releases its device if the call returns.
     """
 
-    def __init__(self, source: FrameSource, start_time: float = 0, paused: bool = False) -> None:
-        self.source = source
+    def __init__(
+        self,
+        source: FrameSource,
+        paused: bool = False,
+        on_frame: Callable[[Frame], object] = lambda _: None,
+    ) -> None:
+        self.source, self._on_frame = source, on_frame
+        self.running_status = SourceStatus("running")
         self.status = SourceStatus("opening", f"Opening {source.name}…")
         self.duration = 0.0
         self.is_paused = paused
         self._condition = threading.Condition()
         self._newest_frame: Frame | None = None
-        self._seek_time: float | None = start_time or None
+        self._seek_time: float | None = None
         self._deadline = math.inf
         self._threads: list[threading.Thread] = []
         self._cancelled = threading.Event()
@@ -69,7 +78,7 @@ class FrameReader:
                 return
             self._seek_time, self._newest_frame = seconds, None
             if self.status.state == "ended":
-                self.status = SourceStatus("running")
+                self.status = self.running_status
                 self._start_thread()
             self._condition.notify_all()
 
@@ -141,7 +150,8 @@ class FrameReader:
             raise WorkbenchError(f"{self.source.name} delivers no frames{advice}.")
 
     def _publish_frame(self, frame: Frame) -> None:
-        self._newest_frame, self.status = frame, SourceStatus("running")
+        self._newest_frame, self.status = frame, self.running_status
+        self._on_frame(frame)
         self._condition.notify_all()
 
     def _read_live_source(self, capture: Capture, cancelled: threading.Event) -> None:

@@ -10,6 +10,10 @@ from workbench.utils.arrays import Array
 _TEMPLATE_SIZE = 32
 _SEARCH_RADIUS = 10  # In template pixels: a third of the face per frame.
 _CENTER = (slice(_SEARCH_RADIUS, -_SEARCH_RADIUS),) * 2
+# Consecutive frames of a face correlate above 0.9, and two people in one spot at about 0.5.
+_MIN_CONTINUOUS_CORRELATION, _MIN_FOLLOWED_CORRELATION = 0.8, 0.5
+_MAX_CORRELATION_DROP = 0.1  # Lookalikes can pass the minimum, but only with a sudden drop.
+_MIN_KEYFRAME_CORRELATION = 0.7
 
 
 def _extract_region(image: Array, center: Array, face_size: float) -> Array:
@@ -43,9 +47,21 @@ def _interpolate_peak(values: Array, index: int) -> float:
 
 
 class TemplateMatcher:
-    """Follows one face between detections, at a small fraction of a detection's cost."""
+    """Follows one face between detections, at a small fraction of a detection's cost.
+
+    Attributes
+    ----------
+    is_continuous : bool
+        The last frame's pixels continued those of the frame before.
+    is_lost : bool
+        The last frame had nothing like the template.
+    has_changed : bool
+        The face has turned or been covered since `set_keyframe`.
+    """
 
     def __init__(self, image: Array, box: tuple[float, ...]) -> None:
+        self.is_continuous, self.is_lost = True, False
+        self._mean_correlation = 0.0
         self.set_box(image, box)
         self.set_keyframe()
 
@@ -57,15 +73,22 @@ class TemplateMatcher:
         self._template = _extract_region(image, self._center, self._face_size)[_CENTER]
 
     def set_keyframe(self) -> None:
-        """Make the current template the reference of `keyframe_correlation`."""
-        self._keyframe = self._template
-        self.keyframe_correlation = 1.0
+        """Make the current template the reference of `has_changed`."""
+        self._keyframe, self.has_changed = self._template, False
 
-    def estimate_motion(self, image: Array) -> tuple[Array, float]:
-        """Advance to `image`; return the face's (x, y) offset and its correlation with the last."""
+    def estimate_motion(self, image: Array) -> Array:
+        """Advance to `image`, and return the face's (x, y) offset from the previous one."""
         region = _extract_region(image, self._center, self._face_size)
         correlations = cv2.matchTemplate(region, self._template, cv2.TM_CCOEFF_NORMED)
         _, correlation, _, (column, row) = cv2.minMaxLoc(correlations)
+        mean = self._mean_correlation or correlation
+        self._mean_correlation = mean + 0.3 * (correlation - mean)
+        self.is_continuous = correlation >= max(
+            _MIN_CONTINUOUS_CORRELATION, mean - _MAX_CORRELATION_DROP
+        )
+        self.is_lost = correlation < _MIN_FOLLOWED_CORRELATION
+        if self.is_lost:
+            return np.zeros(2)
         peak = (
             _interpolate_peak(correlations[row], column),
             _interpolate_peak(correlations[:, column], row),
@@ -80,7 +103,6 @@ class TemplateMatcher:
         neighborhood = cv2.getRectSubPix(
             region, (_TEMPLATE_SIZE + 4,) * 2, (peak[0] + middle, peak[1] + middle)
         )
-        self.keyframe_correlation = float(
-            cv2.matchTemplate(neighborhood, self._keyframe, cv2.TM_CCOEFF_NORMED).max()
-        )
-        return offset, correlation
+        correlations = cv2.matchTemplate(neighborhood, self._keyframe, cv2.TM_CCOEFF_NORMED)
+        self.has_changed = correlations.max() < _MIN_KEYFRAME_CORRELATION
+        return offset

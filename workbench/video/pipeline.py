@@ -4,7 +4,9 @@ from workbench.detection.aligner import AlignmentConfig, FaceAligner
 from workbench.detection.detectors import get_detector
 from workbench.recognition.open_set.similarity import get_similarity_model
 from workbench.recognition.recognizer import Recognizer
+from workbench.utils.downloads import DownloadError
 from workbench.video.appearances import AppearanceLog
+from workbench.video.liveness import get_liveness_classifier
 from workbench.video.sources import Frame, FrameSource
 from workbench.video.tracking import FaceTracker, TrackedFace
 
@@ -24,7 +26,12 @@ def create_tracker(
     if aligner is None:
         aligner = recognizer.aligner if recognizer else create_aligner()
     _ = aligner.detector  # Any download happens here, where it can be cancelled.
-    return FaceTracker(aligner, get_similarity_model(config=aligner.config), recognizer)
+    tracker = FaceTracker(aligner, get_similarity_model(config=aligner.config), recognizer)
+    try:
+        tracker.liveness_classifier = get_liveness_classifier()
+    except DownloadError as error:
+        tracker.notices = (f"Photos held to the camera are not detected: {error}",)
+    return tracker
 
 
 class VideoPipeline:
@@ -36,7 +43,7 @@ class VideoPipeline:
     def process_frame(self, frame: Frame) -> list[TrackedFace]:
         previous_ids = self.tracker.track_ids
         faces = self.tracker.process_frame(frame)
-        self.log.record_frame(faces, frame.time, self.source, self.tracker.thresholds.same_person)
+        self.log.record_frame(faces, frame.time, self.source, self.tracker.similarity_model)
         self.log.finish_appearances(previous_ids - self.tracker.track_ids)
         return faces
 

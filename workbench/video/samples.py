@@ -1,6 +1,11 @@
-"""Image quality of the faces in a video, and the selection of those worth enrolling."""
+"""Samples of a tracked face: their quality, the selection of the best, and what those show.
+
+Every decision on a track is a function of its best samples. So a distant or turned face never
+outweighs a good view, and an appearance that is scored again gets the answer that its track got.
+"""
 
 import secrets
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -10,19 +15,24 @@ import numpy as np
 
 from workbench.detection.detectors import Detection
 from workbench.detection.face import Face
+from workbench.features.cache import FeatureCache
+from workbench.recognition.open_set.similarity import SimilarityModel
+from workbench.recognition.recognizer import Identification, Recognizer, clip_box
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 
 MAX_SAMPLE_COUNT = 10
+SCORED_SAMPLE_COUNT = 5
+MIN_FACE_SIZE = 20
+STRICT_MARGIN = 1.5
 
 _FACE_CENTER = slice(36, 100), slice(18, 74)  # The eyes, nose and mouth of a portrait.
-_MIN_FACE_WIDTH = 48
+_MIN_GOOD_WIDTH, _PORTRAIT_FACE_WIDTH = 48, 80
 _MIN_BRIGHTNESS, _MAX_BRIGHTNESS = 45, 230
 _MIN_SHARPNESS = 1.9  # Sharp webcam faces measure 2.2 to 3, and motion-blurred ones 1.8.
-_PORTRAIT_FACE_WIDTH = 80
-_MAX_FRONTAL_YAW = 0.28
-_MIN_RELATIVE_QUALITY = 0.6
 _FULL_DETECTION_SCORE = 0.9  # A hand over the face lowers the score, and raises the sharpness.
+_MIN_RELATIVE_QUALITY = 0.6
+_MIN_LIVE_PROBABILITY = 0.1  # Prints measure about 0.01 at most, and people 0.4 at least.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +44,25 @@ class FaceSample:
     face : Face
     descriptor : ndarray
         The face's unit vector under the `SimilarityModel`.
+    box : tuple of int
+        Left, top, width and height in its frame.
     quality : float
-        From 0 to 1; higher for a sharp, large, frontal face. 0 if it must not be enrolled.
+        Above 0 and at most 1; higher for a large, sharp, frontal face.
     defect : str
         Advice on the face's main defect, or "".
-    is_frontal : bool
+    can_enroll : bool
+        False if the face is too dark, too bright or too small.
+    live_probability : float or None
+        From the `LivenessClassifier`.
     """
 
     face: Face
     descriptor: Array
-    quality: float
-    defect: str
-    is_frontal: bool
+    box: tuple[int, ...]
+    quality: float = 1
+    defect: str = ""
+    can_enroll: bool = True
+    live_probability: float | None = None
 
 
 def compute_sharpness(gray: Array) -> float:
@@ -65,26 +82,28 @@ def estimate_yaw(landmarks: Array) -> float:
     return float((landmarks[2] - midpoint) @ eye_axis / max(eye_axis @ eye_axis, 1e-6))
 
 
-def create_sample(face: Face, descriptor: Array, detection: Detection) -> FaceSample:
-    """Rate `face`, which was aligned from `detection`."""
-    face_width = detection.box[2]
+def create_sample(image: Array, detection: Detection, face: Face, descriptor: Array) -> FaceSample:
+    """Rate `face`, which was aligned from `detection` in `image`."""
+    box = clip_box(detection.box, (image.shape[1], image.shape[0]))
     gray = cv2.cvtColor(face.portrait, cv2.COLOR_RGB2GRAY)
-    brightness = gray[_FACE_CENTER].mean()
-    yaw = 0.0 if face.landmarks is None else abs(estimate_yaw(face.landmarks))
-    is_frontal = yaw <= _MAX_FRONTAL_YAW
-    if brightness < _MIN_BRIGHTNESS:
-        return FaceSample(face, descriptor, 0, "Too dark: face a light", is_frontal)
-    if brightness > _MAX_BRIGHTNESS:
-        return FaceSample(face, descriptor, 0, "Too bright: turn from the light", is_frontal)
-    sharpness, scale = compute_sharpness(gray), min(face_width / _PORTRAIT_FACE_WIDTH, 1)
-    defect = ""
-    if face_width < _MIN_FACE_WIDTH:
-        defect = "Come closer"
-    elif sharpness < _MIN_SHARPNESS:
-        defect = "Blurred: move more slowly"
-    quality = min(sharpness / (1.5 * _MIN_SHARPNESS), 1) * scale / (1 + (yaw / 0.5) ** 2)
-    quality *= min(detection.score / _FULL_DETECTION_SCORE, 1) ** 6
-    return FaceSample(face, descriptor, quality * (0.6 if defect else 1), defect, is_frontal)
+    width, brightness, sharpness = box[2], gray[_FACE_CENTER].mean(), compute_sharpness(gray)
+    defects = {
+        "Too dark: face a light": brightness < _MIN_BRIGHTNESS,
+        "Too bright: turn from the light": brightness > _MAX_BRIGHTNESS,
+        "Come closer": width < _MIN_GOOD_WIDTH,
+        "Blurred: move more slowly": sharpness < _MIN_SHARPNESS,
+    }
+    can_enroll = _MIN_BRIGHTNESS <= brightness <= _MAX_BRIGHTNESS and width >= MIN_FACE_SIZE
+    yaw = 0 if face.landmarks is None else estimate_yaw(face.landmarks)
+    quality = (
+        min(width / _PORTRAIT_FACE_WIDTH, 1)
+        * min(sharpness / (1.5 * _MIN_SHARPNESS), 1)
+        * min(detection.score / _FULL_DETECTION_SCORE, 1) ** 6
+        * (1 if can_enroll else 0.25)
+        / (1 + (yaw / 0.5) ** 2)
+    )
+    defect = next(filter(defects.get, defects), "")
+    return FaceSample(face, descriptor, box, max(quality, 1e-3), defect, bool(can_enroll))
 
 
 def select_samples(
@@ -109,20 +128,72 @@ def select_samples(
     return tuple(samples[index] for index in selected)
 
 
+def _average_by_quality(values: Sequence[Array], samples: Sequence[FaceSample]) -> Array:
+    return np.average(values, 0, [sample.quality for sample in samples]).astype(np.float32)
+
+
+def compute_descriptor(samples: Sequence[FaceSample]) -> Array:
+    """Return the mean descriptor of `samples`, weighted by quality and not normalized."""
+    return _average_by_quality([sample.descriptor for sample in samples], samples)
+
+
+def compute_link_margins(
+    model: SimilarityModel, others: Sequence[Array], descriptor: Array
+) -> Array:
+    """Return by how many impostor deviations each of `others` passes as `descriptor`'s person."""
+    return (np.array(others) @ descriptor - model.link_threshold) / model.statistics.std
+
+
+def compute_live_probability(samples: Sequence[FaceSample]) -> float | None:
+    """Return the median probability of the `samples` that could be judged, if any."""
+    values = [each.live_probability for each in samples if each.live_probability is not None]
+    return statistics.median(values) if values else None
+
+
+def judge_liveness(samples: Sequence[FaceSample]) -> bool | None:
+    """Return whether `samples` show a person rather than a photo; None if they cannot tell."""
+    probability = compute_live_probability(samples)
+    return None if probability is None else probability >= _MIN_LIVE_PROBABILITY
+
+
+def identify_samples(
+    recognizer: Recognizer,
+    samples: Sequence[FaceSample],
+    cache: FeatureCache | None = None,
+    current_name: str | None = None,
+) -> Identification:
+    """Decide on the mean scores of the first `samples` of one person, weighted by quality.
+
+    Hysteresis: `current_name` is kept down to one impostor deviation below the threshold.
+    """
+    samples = samples[:SCORED_SAMPLE_COUNT]
+    all_scores = recognizer.score_faces([sample.face for sample in samples], cache)
+    mean_scores = replace(
+        all_scores[0],
+        ranking=_average_by_quality([each.ranking for each in all_scores], samples),
+        scores=_average_by_quality([each.scores for each in all_scores], samples),
+    )
+    face, box = samples[0].face, samples[0].box
+    deviation = recognizer.verifier.statistics.std
+    kept = recognizer.identify_face(mean_scores, face, box, deviation)
+    if current_name and kept.name == current_name:
+        return kept
+    return recognizer.identify_face(mean_scores, face, box)
+
+
 def create_burst(samples: Sequence[FaceSample], source_name: str) -> list[Face]:
-    """Return the usable faces of `samples` as one burst, which splits and thresholds count once.
+    """Return the usable faces of `samples` as one burst, which splits count as one image.
 
     Raises
     ------
     WorkbenchError
-        If every sample is too dark or too bright.
+        If no sample can be enrolled.
     """
     burst = f"burst-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-    faces = [
-        replace(sample.face, source=source_name, burst=burst)
-        for sample in samples
-        if sample.quality
-    ]
+    faces = [replace(s.face, source=source_name, burst=burst) for s in samples if s.can_enroll]
     if not faces:
-        raise WorkbenchError(f"The face in {source_name} is too dark or too bright to enrol.")
+        raise WorkbenchError(
+            f"The face in {source_name} is too dark, too bright or too small (under "
+            f"{MIN_FACE_SIZE} pixels) to enrol."
+        )
     return faces

@@ -32,7 +32,7 @@ class FrameResult:
 
 
 class RecognitionWorker:
-    """Starts at once, and calls `on_result` from its thread.
+    """Starts at once, and calls `on_result` from its threads, one call at a time.
 
     After a video file has ended it waits for a seek; only `stop` or a failure ends the thread.
 
@@ -44,7 +44,8 @@ class RecognitionWorker:
         Replaces the tracker's aligner.
     recognizer : Recognizer or None
     enrollment : GuidedEnrollment or None
-        All four may be assigned from any thread.
+    focus_id : int or None
+        A track to sample at the highest rate. All five may be assigned from any thread.
     """
 
     def __init__(
@@ -60,13 +61,16 @@ class RecognitionWorker:
         self.aligner: FaceAligner | None = None
         self.recognizer = tracker.recognizer if tracker else None
         self.enrollment: GuidedEnrollment | None = None
-        self.reader = FrameReader(source, paused=paused)
+        self.focus_id: int | None = None
         self._log, self._on_result = log, on_result
         self._pipeline: VideoPipeline | None = None
         self._seek_times: list[float] = []
         self._result = FrameResult(SourceStatus("opening"))
         self._still_frame_passes = 0
         self._stopped, self._restart_requested = threading.Event(), threading.Event()
+        self._result_lock = threading.RLock()
+        self._preview_frame: Frame | None = None  # The newest frame, while one is being processed.
+        self.reader = FrameReader(source, paused=paused, on_frame=self._publish_preview)
         self._thread = threading.Thread(target=self._run, name="recognition", daemon=True)
         self._thread.start()
 
@@ -140,21 +144,30 @@ class RecognitionWorker:
 
     def _process_frame(self, frame: Frame) -> None:
         tracker, recognizer, enrollment = self.tracker, self.recognizer, self.enrollment
-        result = FrameResult(SourceStatus("running"), frame)
+        result, self._preview_frame = FrameResult(self.reader.running_status, frame), frame
         if tracker:
             if self._pipeline is None or self._pipeline.tracker is not tracker:
                 self._finish_tracks()
                 self._pipeline = VideoPipeline(tracker, self._log, self.source)
             tracker.aligner = self.aligner or tracker.aligner
-            tracker.focus_id = enrollment.progress.track_id if enrollment else None
+            tracker.focus_id = enrollment.progress.track_id if enrollment else self.focus_id
             tracker.set_recognizer(recognizer)
             faces = tuple(self._pipeline.process_frame(frame))
             progress = None
             if enrollment:
-                progress = enrollment.process_frame(faces, frame.time, tracker.thresholds)
+                progress = enrollment.process_frame(faces, frame.time, tracker.similarity_model)
             result = FrameResult(result.status, frame, faces, recognizer, enrollment, progress)
-        self._publish_result(result)
+        with self._result_lock:
+            self._publish_result(replace(result, frame=self._preview_frame))
+
+    def _publish_preview(self, frame: Frame) -> None:
+        """Show `frame` with the latest boxes if recognition is busy. Runs on the reader thread."""
+        with self._result_lock:
+            if self._preview_frame and self._result.status.state == "running":
+                self._preview_frame = frame
+                self._on_result(replace(self._result, frame=frame))
 
     def _publish_result(self, result: FrameResult) -> None:
-        self._result = result
-        self._on_result(result)
+        with self._result_lock:
+            self._result, self._preview_frame = result, None
+            self._on_result(result)
