@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from testkit.images import create_photo, get_sample_image
-from workbench import WorkbenchError
+from workbench import AmbiguousLabelsError, WorkbenchError
 from workbench.datasets.listing import ImportOptions
-from workbench.datasets.loading import AmbiguousLabelsError, preview_labels
+from workbench.datasets.loading import preview_labels
 
 # These need no network: names and Gabor features settle them.
 CLEAR_LAYOUTS = [
@@ -41,12 +41,18 @@ CLEAR_LAYOUTS = [
     ("{name}_{site}_{parity}.png", "{name}"),
     ("User.{number}.{index}.png", "User.{number}"),
     ("{number:03}A{index}{half}.png", "{number:03}"),
+    ("m-{number:03}-{index:02}.png", "m-{number:03}"),
+    ("n00{number}/000{index}_01.png", "n00{number}"),
 ]
 LAYOUTS_THAT_NEED_THE_NETWORK = [
     ("{site}/{name}_{index}.png", "{name}"),
     ("{event}/{name}.png", "{name}"),
     ("session{index}/{number:03}.png", "{number:03}"),
     ("{index}_{number}.png", "{number}"),
+    ("{event}/{full_name}.png", "{full_name}"),
+    ("{team}/{full_name} {index}.png", "{full_name}"),
+    ("{name}_{event}.png", "{name}"),
+    ("{title}/{album}_{index}.png", "{title}"),
 ]
 
 
@@ -58,6 +64,39 @@ def test_the_identity_is_found_without_a_network(source, no_network, path, label
 @pytest.mark.parametrize(("path", "label"), CLEAR_LAYOUTS[4::3] + LAYOUTS_THAT_NEED_THE_NETWORK)
 def test_the_identity_is_found_with_the_network(source, network, path, label):
     assert source.load(source.write_images(path)).people == source.get_people(label)
+
+
+@pytest.mark.parametrize(("path", "label"), LAYOUTS_THAT_NEED_THE_NETWORK)
+def test_photos_without_a_network_give_the_same_people_or_a_question(
+    source, no_network, path, label
+):
+    source.write_images(
+        path, lambda *sample: create_photo(get_sample_image(*sample), size=(320, 400))
+    )
+    try:
+        people = source.load().people
+    except AmbiguousLabelsError as error:
+        people = [each.people for each in error.candidates]
+    assert source.get_people(label) in (people if isinstance(people, list) else [people])
+
+
+@pytest.mark.parametrize("fixture", ["network", "no_network"])
+@pytest.mark.parametrize("directories", [("Sales", "Sales", "IT"), ("Sales", "Legal", "IT")])
+def test_departments_of_named_files_are_never_the_people(source, request, fixture, directories):
+    request.getfixturevalue(fixture)
+    names = ["Ann Lee", "Bob Kim", "Cy Diaz"]
+    for person, (directory, name) in enumerate(zip(directories, names, strict=True)):
+        (source.root / directory).mkdir(exist_ok=True)
+        get_sample_image(person).save(source.root / directory / f"{name}.png")
+    try:
+        assert list(source.load().people) == names
+    except AmbiguousLabelsError as error:
+        assert names in [list(each.people) for each in error.candidates[:2]]
+
+
+def test_numbered_directories_of_one_file_each_are_the_people(source, no_network):
+    source.write_images("child{row}/{index}_{parity}_0_2016{row}.jpg.chip.jpg")
+    assert list(source.load().people) == [f"child{row}" for row in range(1, 13)]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +139,7 @@ def test_people_who_share_a_first_name_stay_apart(source, network):
     assert list(source.load().people) == ["John_Lee", "John_Smith", "Mary_Jones", "Mary_Lee"]
 
 
-def test_a_question_names_both_readings_and_each_answer_loads(source, network):
+def test_a_question_names_both_hypotheses_and_each_answer_loads(source, network):
     # Every image shows another person, so the faces favor neither level.
     for person, (directory, prefix) in enumerate([("a", "x"), ("a", "y"), ("b", "x"), ("b", "y")]):
         (source.root / directory / prefix).mkdir(parents=True)
@@ -120,7 +159,7 @@ def test_a_question_names_both_readings_and_each_answer_loads(source, network):
         assert all(candidate.faces.values())
 
 
-def test_every_previewed_reading_is_reproduced_by_its_options(source):
+def test_every_previewed_hypothesis_is_reproduced_by_its_options(source):
     source.write_images("{site}/{name}_{mood}.{index}.png")
     candidates = preview_labels(source.root)
     assert len(candidates) > 3
@@ -160,7 +199,7 @@ def test_one_person_in_two_spellings_is_merged_with_a_note(source):
     assert "'ann' and 'Ann' are read as one person, 'Ann'." in dataset.notes
 
 
-def test_two_people_whose_names_differ_in_case_stay_apart(source, network):
+def test_sibling_directories_whose_names_differ_in_case_stay_apart(source):
     source.write_images("{name}/{index}.png")
     (source.root / "bob").rename(source.root / "Ann%~2")
     assert source.load().people == {"Ann": 4, "ann": 4, "cy": 4}

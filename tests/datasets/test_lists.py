@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from testkit.images import create_photo, get_sample_image
-from workbench import WorkbenchError
+from workbench import AmbiguousLabelsError, WorkbenchError
 from workbench.datasets.importers.list_files import decode_text
 from workbench.datasets.importers.sources import open_listing
 from workbench.datasets.listing import ImportOptions
-from workbench.datasets.loading import AmbiguousLabelsError
 
 PATH = "my images/{row}.png"
 LISTS = {
@@ -84,10 +83,19 @@ def test_names_of_several_words_survive_a_space_delimiter(source, line):
     assert list(source.load(path).people) == ["John Lee", "John Smith", "Mary Ann Lee"]
 
 
-def test_first_and_last_name_columns_are_joined(source):
+@pytest.mark.parametrize(
+    "heading", ["photo;first name;last name", "File;Name;Surname", "Foto;Vorname;Name"]
+)
+def test_given_and_family_name_columns_are_joined(source, heading):
     source.write_images("{row}.png")
-    path = source.write_list("photo;first name;last name", "{row}.png;{team};{title}")
+    path = source.write_list(heading, "{row}.png;{team};{title}")
     assert list(source.load(path).people) == ["blue Bob", "blue Cy", "red Ann"]
+
+
+@pytest.mark.parametrize("heading", ["", "Plik;Name;Nazwisko"])
+def test_a_shared_given_name_joins_nobody_under_unknown_headings(source, network, heading):
+    source.write_images("{row}.png")
+    assert len(source.load(source.write_list(heading, "{row}.png;Ann;{title}")).people) == 3
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,13 @@ from testkit.images import create_photo, get_sample_image, write_people
 from workbench import Recognizer, WorkbenchError, load_dataset
 from workbench.datasets import images
 from workbench.datasets.export import write_person_directories
-from workbench.datasets.loading import import_dataset, load_person_faces
+from workbench.datasets.loading import load_person_faces
 from workbench.datasets.splits import SplitProtocol, get_protocol_presets
 from workbench.detection import cache as detection_cache
 from workbench.detection.aligner import AlignmentConfig, FaceAligner
 from workbench.detection.detectors import get_detector
 from workbench.detection.face import Face
+from workbench.recognition.importing import SimilarityComparator, import_dataset
 from workbench.utils import progress
 
 PEOPLE = {"Ann": 4, "Bob": 4, "Cy": 4}
@@ -124,7 +125,7 @@ def test_adding_photos_skips_walls_and_groups_without_the_person(network, featur
         create_photo(get_sample_image(7), get_sample_image(1, 1)),
         create_photo(get_sample_image(7), get_sample_image(12)),
     ]
-    faces, skipped = load_person_faces(photos, aligner, cache=feature_cache)
+    faces, skipped = load_person_faces(photos, SimilarityComparator(aligner.config, feature_cache))
     assert [bool(face.flag) for face in faces] == [False, True]
     assert [(each.path, each.reason[:13]) for each in skipped] == [
         ("image 2", "no face was f"),

@@ -8,8 +8,8 @@ from workbench.app.history import UndoHistory
 from workbench.app.workspace import Workspace
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.listing import ImportOptions
-from workbench.datasets.loading import import_dataset
 from workbench.features.cache import FeatureCache
+from workbench.recognition.importing import import_dataset
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer
 from workbench.storage.contents import FileRevision

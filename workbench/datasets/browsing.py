@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from workbench.datasets.dataset import Dataset
-from workbench.datasets.label_inference.path_hypotheses import BURST_FILE, get_stem
+from workbench.datasets.images import BURST_FILE, get_stem
 
 
 def _fold_text(text: str) -> str:

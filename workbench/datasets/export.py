@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
-from workbench.datasets.images import encode_png
-from workbench.datasets.label_inference.path_hypotheses import BURST_FILE
+from workbench.datasets.images import BURST_FILE, encode_png
 from workbench.datasets.names import create_directory_names, encode_directory_name
 from workbench.detection.face import Face
 from workbench.utils import progress

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Protocol
 
 import numpy as np
 
 from workbench.datasets.copy_matching import create_thumbnail
-from workbench.datasets.label_inference.evidence import MATCH_SCORE, FaceComparator
-from workbench.detection.aligner import FaceAligner
+from workbench.detection.aligner import AlignmentConfig, FaceAligner
 from workbench.detection.alignment import convert_to_gray
 from workbench.detection.detectors import Detection, compute_iou
 from workbench.detection.face import Face
@@ -18,8 +19,23 @@ _MAX_CANDIDATES = 12
 _MAX_REFERENCES = 4
 # Widths relative to the largest face: smaller ones are background, larger ones make a group.
 _MIN_CENTRAL_WIDTH, _MIN_GROUP_WIDTH = 0.4, 0.6
-# In the units of `FaceComparator`.
-_EMBEDDING_MARGIN, _GABOR_MARGIN = 0.15, 0.3
+
+
+class FaceComparator(Protocol):
+    """Compares faces of one `alignment` on the open-set scale, which a higher layer defines."""
+
+    @property
+    def alignment(self) -> AlignmentConfig: ...
+
+    @property
+    def is_reliable(self) -> bool:
+        """Whether a failure to match shows that two faces are different people."""
+
+    def compute_margins(self, first: Sequence[Face], second: Sequence[Face]) -> Array:
+        """Return each pair's score minus the threshold of a match."""
+
+
+type ComparatorFactory = Callable[[AlignmentConfig], FaceComparator]
 
 
 @dataclass(frozen=True)
@@ -64,70 +80,39 @@ def align_candidates(
     return PhotoFaces(faces, create_thumbnail(image), len(detections), is_group)
 
 
-@dataclass(frozen=True)
-class Selection:
-    """The chosen face. `is_match` is None if there was nothing to compare it with."""
-
-    face: Face
-    is_match: bool | None = None
-
-
-def _score_candidates(
-    candidates: Sequence[Face], references: Sequence[Sequence[Face]], comparator: FaceComparator
-) -> Array:
-    """Return each candidate's median, over the reference photos, of its best score in each."""
-    scores = [comparator.score_faces(candidates, faces).max(axis=1) for faces in references]
-    return np.median(scores, axis=0)
-
-
 def _select_face(
-    photo: PhotoFaces,
-    references: Sequence[Sequence[Face]],
-    get_comparator: Callable[[], FaceComparator],
-    must_be_unique: bool,
-) -> Selection:
-    index, is_match = 0, None
+    photo: PhotoFaces, references: Sequence[Sequence[Face]], comparator: FaceComparator
+) -> tuple[Face, bool]:
+    index, is_known = 0, not photo.is_group
+    choice = "the central one"
     if references:
-        comparator = get_comparator()
-        scores = _score_candidates(photo.candidates[:1], references, comparator)
-        if must_be_unique or not comparator.is_reliable or scores[0] < MATCH_SCORE + 0.15:
-            scores = _score_candidates(photo.candidates, references, comparator)
-        margin = _EMBEDDING_MARGIN if comparator.is_reliable else _GABOR_MARGIN
-        best = int(scores.argmax())
-        if scores[best] > max(scores[0] + margin, MATCH_SCORE):
-            index = best
-        lead = scores[index] - np.delete(scores, index).max(initial=-np.inf)
-        if scores[index] > MATCH_SCORE and lead > margin / 2:
-            is_match = True
-        elif comparator.is_reliable and scores.max() <= MATCH_SCORE:
-            is_match = False
-    choice = "the one that matches the other photos" if is_match or index else "the central one"
+        margins = [comparator.compute_margins(photo.candidates, own) for own in references]
+        medians = np.median([each.max(axis=1) for each in margins], axis=0)
+        if (medians > 0).sum() == 1:
+            index, is_known = int(medians.argmax()), True
+            choice = "the one that matches the other photos"
+        elif comparator.is_reliable and medians.max() <= 0:
+            is_known = False
     flag = f"{photo.face_count} faces; {choice} is used"
-    return Selection(replace(photo.candidates[index], flag=flag), is_match)
+    return replace(photo.candidates[index], flag=flag), is_known
 
 
 def select_faces(
-    photos: Sequence[PhotoFaces],
-    get_comparator: Callable[[], FaceComparator],
-    reference_faces: Sequence[Face] = (),
-) -> list[Selection]:
-    """Choose one face in each of one person's `photos`.
+    photos: Sequence[PhotoFaces], comparator: FaceComparator, reference_faces: Sequence[Face] = ()
+) -> list[tuple[Face, bool]]:
+    """Return a face for each of one person's `photos`, and whether it is known to be theirs.
 
-    It is the face that matches `reference_faces` and the other photos, else the central one.
+    It is the only face that matches `reference_faces` and the other photos, else the central one.
     """
     known = [*reference_faces, *(photo.candidates[0] for photo in photos if photo.face_count == 1)]
-    references: list[Sequence[Face]] = [
-        [face] for face in known[:: len(known) // (_MAX_REFERENCES + 1) + 1]
-    ]
+    references = [[face] for face in known[:: len(known) // (_MAX_REFERENCES + 1) + 1]]
     selections = []
     for photo in photos:
         if photo.face_count == 1:
-            selections.append(Selection(photo.candidates[0]))
+            selections.append((photo.candidates[0], True))
             continue
         digest = photo.candidates[0].digest
         others = (other.candidates for other in photos if other.candidates[0].digest != digest)
-        own = references or [
-            faces for faces, _ in zip(others, range(_MAX_REFERENCES), strict=False)
-        ]
-        selections.append(_select_face(photo, own, get_comparator, must_be_unique=not references))
+        own = references or list(islice(others, _MAX_REFERENCES))
+        selections.append(_select_face(photo, own, comparator))
     return selections

@@ -1,6 +1,7 @@
 """Decoding still images, by content, to upright 8-bit RGB."""
 
 import io
+import re
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
@@ -18,6 +19,7 @@ IMAGE_SUFFIXES = frozenset(
     f".{suffix}"
     for suffix in "avif bmp gif heic heif jfif jp2 jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split()  # noqa: E501, SIM905
 )
+BURST_FILE = re.compile(r"(burst-[\w-]+)-\d+\.png$")  # The frames of one capture share group 1.
 
 type Opener = Callable[[], IO[bytes]]
 type ImageInput = str | PathLike[str] | bytes | bytearray | memoryview | Array | Image.Image
@@ -33,6 +35,11 @@ _OVERSHOOT = 0.25  # Resampling and noise push float pixels this share past thei
 def has_image_suffix(name: str) -> bool:
     _, dot, suffix = name.rpartition(".")
     return dot + suffix.lower() in IMAGE_SUFFIXES
+
+
+def get_stem(file_name: str) -> str:
+    """Remove an image suffix only: in `subject01.happy` the rest is part of the name."""
+    return (has_image_suffix(file_name) and file_name.rpartition(".")[0]) or file_name
 
 
 def create_opener(path: Path) -> Opener:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice, zip_longest
 
 from workbench.datasets.images import Opener
 from workbench.utils.errors import WorkbenchError
@@ -11,10 +12,12 @@ MAX_IMAGES = 20_000
 MAX_FILES = 200_000
 PARTITIONS = ("train", "validation", "test")
 
+_MAX_LEVELS = 8
+
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """Where the identity is, for a source that allows several readings.
+    """Where the identity is, for a source that can be labelled in several ways.
 
     Attributes
     ----------
@@ -76,7 +79,7 @@ class Entry:
     columns : mapping of str to str
         What a list, array or annotation file says about it.
     box : tuple of float, optional
-        The annotated (left, top, width, height) of the face, as shares of the image's size.
+        The annotated (left, top, width, height) of the face, normalized to the image size.
     """
 
     path: str
@@ -113,6 +116,11 @@ class Listing:
         """Return each column's value for every entry; "" where an entry has none."""
         names = dict.fromkeys(name for entry in self.entries for name in entry.columns)
         return {name: [entry.columns.get(name, "") for entry in self.entries] for name in names}
+
+    def get_levels(self) -> list[list[str]]:
+        """Return each directory level's name for every entry; "" where an entry has none."""
+        paths = [entry.source.split("/")[:-1] for entry in self.entries]
+        return list(map(list, islice(zip_longest(*paths, fillvalue=""), _MAX_LEVELS)))
 
 
 def check_image_count(image_count: int) -> None:

@@ -5,21 +5,24 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache as memoize
-from functools import cached_property, partial
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
 from workbench.datasets import images
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.duplicates import compute_groups
-from workbench.datasets.face_selection import PhotoFaces, align_candidates, select_faces
+from workbench.datasets.face_selection import (
+    ComparatorFactory,
+    FaceComparator,
+    PhotoFaces,
+    align_candidates,
+    select_faces,
+)
 from workbench.datasets.importers.sources import open_listing
 from workbench.datasets.label_inference import label_choice
-from workbench.datasets.label_inference.evidence import FaceComparator, LabelEvidence
-from workbench.datasets.label_inference.hypotheses import Reading
-from workbench.datasets.label_inference.label_choice import AmbiguousLabelsError, LabelCandidate
-from workbench.datasets.label_inference.path_hypotheses import BURST_FILE
+from workbench.datasets.label_inference.evidence import LabelEvidence
+from workbench.datasets.label_inference.hypotheses import LabelHypothesis
 from workbench.datasets.listing import (
     PARTITIONS,
     Entry,
@@ -35,19 +38,10 @@ from workbench.detection.aligner import AlignmentConfig, FaceAligner, estimate_a
 from workbench.detection.cache import DetectionCache
 from workbench.detection.detectors import Detection, get_detector, get_fallback_notice
 from workbench.detection.face import Face
-from workbench.features.cache import FeatureCache
 from workbench.utils import progress
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.parallel import MAX_WORKERS, map_parallel
-
-__all__ = [
-    "AmbiguousLabelsError",
-    "import_dataset",
-    "load_person_faces",
-    "preview_labels",
-    "realign_dataset",
-]
 
 _FINDERS = ("auto", "yunet", "haar", "none")
 _ALIGNMENT_SAMPLE_COUNT = 15
@@ -116,44 +110,19 @@ class _ImageReader:
         detection_cache.save()
         return results
 
-    def create_evidence(self, cache: FeatureCache) -> LabelEvidence:
-        return LabelEvidence(self.read_central_face, self.aligner.config, cache)
 
-
-def import_dataset(
-    path: str | PathLike[str] | None = None,
-    finder: str = "auto",
-    options: ImportOptions | None = None,
-    cache: FeatureCache | None = None,
+def read_dataset(
+    path: Path | None,
+    finder: str,
+    options: ImportOptions,
+    create_comparator: ComparatorFactory,
     on_counts: Callable[[int, int], object] | None = None,
 ) -> Dataset:
-    """Import a directory, archive, list or array file.
+    """Read a directory, archive, list or array file; for None, the sample database.
 
-    Parameters
-    ----------
-    path : path-like, optional
-        The source; None for the sample database.
-    finder : {"auto", "yunet", "haar", "none"}, default="auto"
-        The face detector. "auto" leaves ready-made crops as they are.
-    options : ImportOptions, optional
-        Where the identity is; by default it is inferred.
-    cache : FeatureCache, optional
-        Receives the features of the faces that had to be compared.
-    on_counts : callable, optional
-        Called with the image count and the person count before any image is read. It may raise
-        to refuse the source.
-
-    Returns
-    -------
-    Dataset
-        Files that could not be used are listed in its `skipped`.
-
-    Raises
-    ------
-    AmbiguousLabelsError
-        If the source does not settle who the people are.
-    WorkbenchError
-        If the source cannot be read, or holds no usable image.
+    `on_counts` gets the image count and the person count before any image is read, and may raise
+    to refuse the source. Raises `AmbiguousLabelsError` if the source does not settle who the
+    people are, and `WorkbenchError` if it holds no usable image.
     """
     if finder not in _FINDERS:
         raise WorkbenchError(f"finder must be one of {', '.join(_FINDERS)}; got {finder!r}.")
@@ -164,27 +133,19 @@ def import_dataset(
         if finder in ("yunet", "haar"):
             return realign_dataset(dataset, FaceAligner(AlignmentConfig(get_detector(finder).name)))
         return dataset
-    path, options = Path(path), options or ImportOptions()
     with open_listing(path) as listing:
-        readings = (
-            [label_choice.read_options(listing, options)]
-            if options
-            else label_choice.create_readings(listing)
-        )
+        hypotheses = label_choice.create_hypotheses(listing, options)
+        chosen = hypotheses[0]
         if on_counts:
-            on_counts(int((readings[0].codes >= 0).sum()), readings[0].person_count)
+            on_counts(int((chosen.codes >= 0).sum()), chosen.person_count)
         reader = _ImageReader(listing, path, finder)
-        evidence = reader.create_evidence(FeatureCache() if cache is None else cache)
-        reading = readings[0]
+        evidence = LabelEvidence(reader.read_central_face, create_comparator(reader.aligner.config))
         if not options:
-            reading = label_choice.choose_reading(str(path), readings, evidence)
-        dataset, is_unlabeled = _create_dataset(path, listing, reading, reader, evidence)
+            chosen = label_choice.choose_hypothesis(str(path), listing, hypotheses, evidence)
+        dataset, is_unlabeled = _create_dataset(path, listing, chosen, reader, evidence.comparator)
         if is_unlabeled and not options:
             reason = "most images are group photos in which no one face recurs"
-            others = [other for other in readings if other is not reading]
-            raise label_choice.create_ambiguity_error(
-                str(path), reason, [reading, *others], evidence
-            )
+            raise label_choice.create_ambiguity_error(str(path), reason, hypotheses, evidence)
     if finder == "auto" and dataset.alignment.finder == "haar":
         dataset = replace(dataset, notes=(get_fallback_notice(), *dataset.notes))
     return replace(dataset, import_options=options)
@@ -192,18 +153,18 @@ def import_dataset(
 
 def _get_burst(entry: Entry, name: str) -> str:
     """Return the identifier that the frames of a capture, or augmented copies, share."""
-    if match := BURST_FILE.search(entry.source):
+    if match := images.BURST_FILE.search(entry.source):
         return match[1]
     match = _ROBOFLOW_FILE.search(entry.source)
     return escape_undecodable(f"{match[1]}/{name}") if match else ""
 
 
 def _read_names(
-    path: Path, listing: Listing, reading: Reading, labels: Sequence[str]
+    path: Path, listing: Listing, hypothesis: LabelHypothesis, labels: Sequence[str]
 ) -> tuple[dict[int, str], list[Skipped]]:
     """Return the normalized name of each labelled row, and the other rows as skipped."""
     names, skipped = {}, []
-    missing = "not in a person's directory" if reading.kind == "directory" else "it has no label"
+    missing = "not in a person's directory" if hypothesis.kind == "directory" else "it has no label"
     for row, (entry, label) in enumerate(zip(listing.entries, labels, strict=True)):
         if is_undecodable(label):
             raise WorkbenchError(
@@ -221,12 +182,16 @@ def _read_names(
 
 
 def _create_dataset(
-    path: Path, listing: Listing, reading: Reading, reader: _ImageReader, evidence: LabelEvidence
+    path: Path,
+    listing: Listing,
+    hypothesis: LabelHypothesis,
+    reader: _ImageReader,
+    comparator: FaceComparator,
 ) -> tuple[Dataset, bool]:
     """Return the dataset, and whether it seems to be unlabelled group photos."""
     sources = [entry.source for entry in listing.entries]
-    labels, notes = label_choice.merge_spellings(reading, sources, evidence)
-    names, skipped = _read_names(path, listing, reading, labels)
+    labels, notes = label_choice.merge_spellings(hypothesis.labels, sources)
+    names, skipped = _read_names(path, listing, hypothesis, labels)
     photos: dict[str, dict[int, PhotoFaces]] = defaultdict(dict)
     failures = []
     for row, result in zip(names, reader.read_rows(list(names)), strict=True):
@@ -239,27 +204,27 @@ def _create_dataset(
         raise WorkbenchError(
             f"No image in {path} could be used ({Path(first.path).name}: {first.reason})."
         )
-    metadata = create_metadata(listing, reading)
+    metadata = create_metadata(listing, hypothesis)
     faces, unresolved_count = {}, 0
     for name, own in progress.iterate_with_progress(photos.items(), "Choosing faces", len(photos)):
-        selections = select_faces(list(own.values()), lambda: evidence.best_comparator)
-        for (row, photo), selection in zip(own.items(), selections, strict=True):
+        selections = select_faces(list(own.values()), comparator)
+        for (row, photo), (face, is_known) in zip(own.items(), selections, strict=True):
             entry = listing.entries[row]
             faces[row] = replace(
-                selection.face,
+                face,
                 source=escape_undecodable(entry.source),
                 burst=_get_burst(entry, name),
                 metadata=metadata[row],
             )
-            unresolved_count += photo.is_group and not selection.is_match
+            unresolved_count += photo.is_group and not is_known
     ranks = {partition: rank for rank, partition in enumerate(PARTITIONS)}
     rows = sorted(faces)
     if listing.kind == "files":  # Alphabetical order would put test/ before train/.
         rows.sort(key=lambda row: ranks.get(metadata[row].get("partition", ""), 0))
     ordered_faces = tuple(faces[row] for row in rows)
     thumbnails = [photos[names[row]][row].thumbnail for row in rows]
-    layout = f"People read from {reading.title}"
-    if reading.kind == "single":
+    layout = f"People read from {hypothesis.title}"
+    if hypothesis.kind == "single":
         layout = f"One person, named after the directory {names[rows[0]]}"
     dataset = Dataset(
         ordered_faces,
@@ -275,22 +240,12 @@ def _create_dataset(
     return dataset, unresolved_count > max(1, _MIN_GROUP_PHOTO_SHARE * len(rows))
 
 
-def preview_labels(
-    path: Path,
-    finder: str = "auto",
-    options: ImportOptions | None = None,
-    cache: FeatureCache | None = None,
-) -> list[LabelCandidate]:
-    """Return the possible readings of a source with a few faces each; with `options`, that one."""
+def preview_labels(path: Path, finder: str = "auto") -> list[label_choice.LabelCandidate]:
+    """Return the ways to label a source, with a few faces each."""
     with open_listing(path) as listing:
-        readings = (
-            [label_choice.read_options(listing, options)]
-            if options
-            else label_choice.create_readings(listing)
-        )
-        reader = _ImageReader(listing, path, finder)
-        evidence = reader.create_evidence(FeatureCache() if cache is None else cache)
-        return [label_choice.create_candidate(reading, evidence) for reading in readings]
+        get_face = _ImageReader(listing, path, finder).read_central_face
+        hypotheses = label_choice.create_hypotheses(listing)
+        return [label_choice.create_candidate(each, get_face) for each in hypotheses]
 
 
 def realign_dataset(dataset: Dataset, aligner: FaceAligner) -> Dataset:
@@ -301,48 +256,36 @@ def realign_dataset(dataset: Dataset, aligner: FaceAligner) -> Dataset:
 
 def load_person_faces(
     person_images: Iterable[images.ImageInput],
-    aligner: FaceAligner,
+    comparator: FaceComparator,
     reference_faces: Sequence[Face] = (),
-    cache: FeatureCache | None = None,
 ) -> tuple[list[Face], list[Skipped]]:
     """Return one person's face from each image, and the images that were left out.
 
     In a group photo the face that matches `reference_faces` or the other images is taken and
-    flagged. A group photo in which no face matches, or is known to be the person's, is left out.
+    flagged. A group photo in which no face is known to be the person's is left out.
     """
-    items = list(enumerate(person_images, 1))
+    items, aligner = list(person_images), FaceAligner(comparator.alignment)
     check_image_count(len(items))
 
-    def get_path(number: int, image: images.ImageInput) -> str:
-        return (
-            escape_undecodable(str(image))
-            if isinstance(image, str | PathLike)
-            else f"image {number}"
-        )
-
-    def read_item(item: tuple[int, images.ImageInput]) -> PhotoFaces | Skipped:
+    def read_photo(image: images.ImageInput) -> PhotoFaces | str:
         try:
-            pixels = images.read_image(item[1], _MIN_DECODED_SIDE)
+            pixels = images.read_image(image, _MIN_DECODED_SIDE)
             return align_candidates(aligner, pixels, aligner.detect_faces(pixels))
         except WorkbenchError as error:
-            return Skipped(get_path(*item), str(error.__cause__ or error))
+            return str(error.__cause__ or error)
 
-    results = list(map_parallel(read_item, items, "Reading images"))
+    results = list(map_parallel(read_photo, items, "Reading images"))
     photos = [result for result in results if isinstance(result, PhotoFaces)]
-    cache = FeatureCache() if cache is None else cache
-    create_comparator = partial(FaceComparator.create, aligner.config, cache)
-    selections = iter(select_faces(photos, memoize(create_comparator), reference_faces))
+    selections = iter(select_faces(photos, comparator, reference_faces))
     faces, skipped = [], []
-    for item, result in zip(items, results, strict=True):
-        if isinstance(result, Skipped):
-            skipped.append(result)
-            continue
-        path, selection = get_path(*item), next(selections)
-        if selection.is_match is False or (result.is_group and not selection.is_match):
-            reason = f"a group photo of {result.face_count} faces, none clearly this person's"
-            skipped.append(Skipped(path, reason))
-            continue
-        source = Path(path).name if isinstance(item[1], str | PathLike) else ""
-        burst = BURST_FILE.search(source)
-        faces.append(replace(selection.face, source=source, burst=burst[1] if burst else ""))
+    for number, (image, result) in enumerate(zip(items, results, strict=True), 1):
+        path = escape_undecodable(str(image)) if isinstance(image, str | PathLike) else ""
+        if isinstance(result, PhotoFaces):
+            face, is_known = next(selections)
+            if is_known:
+                burst = images.BURST_FILE.search(path)
+                faces.append(replace(face, source=Path(path).name, burst=burst[1] if burst else ""))
+                continue
+            result = f"a group photo of {result.face_count} faces, none clearly this person's"
+        skipped.append(Skipped(path or f"image {number}", result))
     return faces, skipped

@@ -6,10 +6,10 @@ from bisect import bisect
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+from workbench.datasets.images import get_stem
 from workbench.datasets.label_inference import vocabulary
-from workbench.datasets.label_inference.column_hypotheses import find_headings, holds_file_names
-from workbench.datasets.label_inference.hypotheses import Reading, are_unique, compute_share
-from workbench.datasets.label_inference.path_hypotheses import PathReader, get_stem
+from workbench.datasets.label_inference.column_hypotheses import find_headings, is_path_column
+from workbench.datasets.label_inference.hypotheses import LabelHypothesis, are_unique
 from workbench.datasets.listing import Listing
 from workbench.datasets.names import decode_directory_name, escape_undecodable
 
@@ -71,21 +71,21 @@ def _read_file_name_fields(stems: Sequence[str], labels: Sequence[str]) -> Field
     fields: Fields = {}
     for index in range(widths.pop()):
         values = [row[index] if row else "" for row in rows]
-        is_counter = compute_share(values, lambda value: re.fullmatch(r"\(?\d{1,5}\)?", value)) == 1
+        is_counter = all(re.fullmatch(r"\(?\d{0,5}\)?", value) for value in set(values))
         if not is_counter and 1 < len(set(values) - {""}) <= len(values) / 2:
             fields[_name_field(values, f"field{index + 1}")] = values
     return fields
 
 
-def _read_column_fields(listing: Listing, reading: Reading) -> Fields:
+def _read_column_fields(listing: Listing, hypothesis: LabelHypothesis) -> Fields:
     """Return the columns other than the label's, and other than paths."""
-    label_column = reading.options.label_column
+    label_column = hypothesis.options.label_column
     label_headings = find_headings(listing, label_column) if label_column else []
     return {
         heading: values
         for heading, values in listing.get_columns().items()
         if heading not in label_headings
-        if not holds_file_names(values) and not compute_share(values, _ABSOLUTE_PATH.match)
+        if not is_path_column(values) and not any(map(_ABSOLUTE_PATH.match, values))
     }
 
 
@@ -121,17 +121,17 @@ def _clean_text(text: str) -> str:
     return escape_undecodable(text)[:MAX_VALUE_LENGTH]
 
 
-def create_metadata(listing: Listing, reading: Reading) -> list[dict[str, str]]:
-    """Return the metadata of each entry of `listing`, whose labels `reading` gives."""
-    labels = reading.labels
+def create_metadata(listing: Listing, hypothesis: LabelHypothesis) -> list[dict[str, str]]:
+    """Return the metadata of each entry of `listing`, whose labels `hypothesis` gives."""
+    labels = hypothesis.labels
     stems = [get_stem(entry.source.rpartition("/")[2]) for entry in listing.entries]
     database_fields = list(map(_parse_database_name, stems))
-    columns, levels = _read_column_fields(listing, reading), PathReader(listing).levels
+    columns, levels = _read_column_fields(listing, hypothesis), listing.get_levels()
     has_free_names = listing.kind != "arrays" and not any(database_fields)
     name_fields = _read_file_name_fields(stems, labels) if has_free_names else {}
     partitions = _find_partitions([*columns.values(), *levels, *name_fields.values()])
     path_fields = _read_level_fields(levels, labels)
-    if reading.kind == "file":
+    if hypothesis.kind == "file":
         path_fields = name_fields | path_fields
     abbreviations = [partition[:3] for partition in partitions]
     fields = {

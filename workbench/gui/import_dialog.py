@@ -67,7 +67,7 @@ class ImportDialog(QDialog):
             ),
         )
         choices.setFixedWidth(360)
-        explanation = "Pick the reading in which each row shows one person."
+        explanation = "Pick the option in which each row shows one person."
         layout = create_column(
             create_label("Who are the people?", "title"),
             create_label(
@@ -132,7 +132,7 @@ class ImportDialog(QDialog):
 def choose_candidate(
     parent: QWidget, candidates: Sequence[LabelCandidate], reason: str = ""
 ) -> ImportOptions | None:
-    """Return the options of the reading that the user picks, or None if cancelled."""
+    """Return the options of the candidate that the user picks, or None if cancelled."""
     dialog = ImportDialog(parent, candidates, reason)
     dialog.exec()
     dialog.deleteLater()

@@ -4,9 +4,9 @@ from os import PathLike
 
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.listing import ImportOptions
-from workbench.datasets.loading import import_dataset
 from workbench.features.cache import FeatureCache
 from workbench.recognition.arguments import check_name, check_path
+from workbench.recognition.importing import import_dataset
 from workbench.recognition.recipe import AUTO_FEATURES, SETTINGS, Recipe
 from workbench.recognition.training.memory import check_memory
 from workbench.storage.contents import ModelContents

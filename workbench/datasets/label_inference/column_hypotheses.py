@@ -1,90 +1,92 @@
-"""Readings from the columns of a list, an array file or an annotation file."""
+"""Label hypotheses from the columns of a list, an array file or an annotation file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from workbench.datasets.images import has_image_suffix
 from workbench.datasets.label_inference import vocabulary
 from workbench.datasets.label_inference.hypotheses import (
-    Reading,
+    LabelHypothesis,
+    Rank,
     are_unique,
-    compute_coverage,
-    compute_share,
+    holds_for_most,
 )
 from workbench.datasets.listing import ImportOptions, Listing
 from workbench.utils.errors import WorkbenchError
 
-_CLASS_WORDS = {"class", "classes", "id", "ids", "category", "y"}
-_MEASUREMENT_WORDS = {
-    *("width", "height", "xmin", "ymin", "xmax", "ymax", "size", "score", "weight", "index", "idx"),
-    *("row", "unnamed", "partition", "usage", "note", "notes", "comment", "url", "path"),
-}
-_GIVEN_NAME = re.compile(r"(?i)(first|given|fore)[ _-]?name|first|vorname|prénom")
-_FAMILY_NAME = re.compile(r"(?i)(last|family|sur)[ _-]?name|last|nachname")
+_GIVEN_NAME = re.compile(r"(?i)(first|given|fore)[ _-]?(name)?|vorname|pr[ée]nom")
+_FAMILY_NAME = re.compile(r"(?i)(last|family|sur)[ _-]?(name)?|nachname|apellidos?")
+_NAME = re.compile(r"(?i)name|nom|nombre")
 
 
-def holds_file_names(values: Sequence[str]) -> bool:
-    return compute_share(values, has_image_suffix) > 0.5
+def is_path_column(values: Sequence[str]) -> bool:
+    return holds_for_most(values, has_image_suffix)
 
 
-def _compute_prior(heading: str, values: Sequence[str], is_only_column: bool) -> float:
+def _rank_column(heading: str, values: Sequence[str], is_only_column: bool) -> Rank:
     words = set(vocabulary.split_words(heading))
-    names_attribute = not words.isdisjoint(vocabulary.ATTRIBUTE_WORDS | _MEASUREMENT_WORDS)
-    if names_attribute or (words and words <= vocabulary.GENERIC_WORDS):
-        return 0
-    if compute_share(values, vocabulary.is_attribute) > 0.6:
-        return 0.5
-    names_person = not words.isdisjoint(vocabulary.PERSON_WORDS)
+    is_person = bool(words & vocabulary.PERSON_WORDS)
+    if words & (vocabulary.ATTRIBUTE_WORDS | vocabulary.MEASUREMENT_WORDS):
+        return Rank.IMPLAUSIBLE
+    if vocabulary.is_generic(heading) or holds_for_most(values, vocabulary.is_attribute):
+        return Rank.POSSIBLE
     is_constant = len(set(values) - {""}) == 1
-    is_doubtful = bool(words & _CLASS_WORDS) and (is_constant or are_unique(values))
-    if is_only_column and not is_doubtful:
-        return 5
-    prior = 5 if names_person else 4 if words & _CLASS_WORDS else 3.5
-    if names_person and words & {"file", "image", "img", "photo"}:
-        prior = 1
-    has_digits = compute_share(values, lambda value: re.search(r"\d", value)) > 0.5
-    if are_unique(values) and has_digits:
-        prior -= 2 if names_person else 5  # A row number.
-    if is_constant and not names_person:
-        prior -= 4
-    return prior
+    is_row_number = are_unique(values) and holds_for_most(values, vocabulary.has_digit)
+    if is_person and not is_row_number and not words & {"file", "image", "img", "photo"}:
+        return Rank.CONVENTIONAL
+    if is_constant or is_row_number:
+        is_label = is_person or (is_only_column and not words & vocabulary.CLASS_WORDS)
+        return Rank.PLAUSIBLE if is_label else Rank.POSSIBLE
+    # An identifier can tell apart two people who share a name.
+    return Rank.CONVENTIONAL if is_only_column or "id" in words else Rank.PLAUSIBLE
 
 
-def _join_columns(columns: dict[str, list[str]], headings: Sequence[str]) -> list[str]:
+def _join_name_columns(
+    columns: dict[str, list[str]], ranks: dict[str, Rank]
+) -> Iterator[tuple[tuple[str, ...], Rank]]:
+    """Yield the rank of each column, and of each pair that may hold given and family names."""
+    given, family, name = (
+        next(filter(pattern.fullmatch, columns), None)
+        for pattern in (_GIVEN_NAME, _FAMILY_NAME, _NAME)
+    )
+    parts = tuple(filter(None, (given or name, family or name)))
+    if len(set(parts)) == 2:
+        yield parts, Rank.CONVENTIONAL
+        ranks = ranks | dict.fromkeys(parts, Rank.IMPLAUSIBLE)
+    yield from (((heading,), rank) for heading, rank in ranks.items())
+    # With headings in another language, or none, two capitalized words side by side.
+    for pair in pairwise(columns):
+        low, high = sorted(ranks[heading] for heading in pair)
+        values = [columns[heading] for heading in pair]
+        are_words = all(
+            holds_for_most(own, lambda v: v.isalpha() and v[0].isupper()) for own in values
+        )
+        if low == Rank.PLAUSIBLE and are_words:
+            yield pair, high
+
+
+def _create_hypothesis(
+    listing: Listing, columns: dict[str, list[str]], headings: Sequence[str], rank: Rank
+) -> LabelHypothesis:
     rows = zip(*(columns[heading] for heading in headings), strict=True)
-    return [" ".join(filter(None, cells)) for cells in rows]
-
-
-def _create_reading(
-    listing: Listing, columns: dict[str, list[str]], headings: Sequence[str], prior: float
-) -> Reading:
-    labels = _join_columns(columns, headings)
+    labels = [" ".join(filter(None, cells)) for cells in rows]
     noun = "array" if listing.kind == "arrays" else "column"
     title = " and ".join(f"the {noun} {heading!r}" for heading in headings)
     options = ImportOptions(label_column="+".join(headings))
-    letter_share = compute_share(labels, lambda label: not re.search(r"\d", label))
-    prior -= 3 * (1 - compute_coverage(labels))
-    # Of equivalent columns, names are better labels than numbers, whatever their headings.
-    return Reading("column", title, options, labels, prior, 1.6 * letter_share - 0.2)
+    return LabelHypothesis("column", title, options, labels, rank)
 
 
-def create_column_readings(listing: Listing) -> list[Reading]:
+def create_column_hypotheses(listing: Listing) -> list[LabelHypothesis]:
     columns = {
         heading: values
         for heading, values in listing.get_columns().items()
-        if not holds_file_names(values)
-        if not vocabulary.map_partitions(values)
+        if not is_path_column(values) and not vocabulary.map_partitions(values)
     }
-    priors = {
-        (heading,): _compute_prior(heading, values, len(columns) == 1)
-        for heading, values in columns.items()
-    }
-    given = next(filter(_GIVEN_NAME.fullmatch, columns), None)
-    family = next(filter(_FAMILY_NAME.fullmatch, columns), None)
-    combined: dict[tuple[str, ...], float] = dict(priors.items())
-    if given and family:
-        combined |= {(given,): -3, (family,): -3, (given, family): 5.1}
-    return [_create_reading(listing, columns, *item) for item in combined.items()]
+    ranks = {name: _rank_column(name, own, len(columns) == 1) for name, own in columns.items()}
+    return [
+        _create_hypothesis(listing, columns, *item) for item in _join_name_columns(columns, ranks)
+    ]
 
 
 def find_headings(listing: Listing, label_column: str) -> list[str]:
@@ -102,6 +104,7 @@ def find_headings(listing: Listing, label_column: str) -> list[str]:
     raise WorkbenchError(f"--label-column {label_column!r} matches no column; {detail}.")
 
 
-def read_column(listing: Listing, label_column: str) -> Reading:
-    """Return the reading that `--label-column` selects."""
-    return _create_reading(listing, listing.get_columns(), find_headings(listing, label_column), 5)
+def read_column(listing: Listing, label_column: str) -> LabelHypothesis:
+    """Return the hypothesis that `--label-column` selects."""
+    headings = find_headings(listing, label_column)
+    return _create_hypothesis(listing, listing.get_columns(), headings, Rank.CONVENTIONAL)

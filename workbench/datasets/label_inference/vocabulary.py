@@ -1,7 +1,4 @@
-"""Words that suggest what a directory level, file-name field or column holds.
-
-They set priors only: the faces can overrule them, and unknown words are decided by the faces.
-"""
+"""Words that suggest what a directory level, file-name field or column holds."""
 
 import re
 from collections.abc import Iterable
@@ -22,9 +19,11 @@ GENERIC_WORDS = _create_word_set(
     "frames face faces screenshot burst capture captures selfie snapshot scan whatsapp file data "
     "dataset database db set split dcim camera untitled unlabeled unlabelled copy jpg jpeg png rf"
 )
+# Alone these name many people; with a number, as in child1, they name one.
+_GROUP_WORDS = _create_word_set("male female man woman adult child face")
 # Properties of an image, or of many people.
-ATTRIBUTE_WORDS = _create_word_set(
-    "male female men women man woman boys girls gender sex age adult adults child children kids "
+ATTRIBUTE_WORDS = (_GROUP_WORDS - {"face"}) | _create_word_set(
+    "men women boys girls gender sex age adults children kids "
     "day week month year session batch fold part subset cam light lighting illumination pose "
     "left right up down front frontal profile side straight happy sad angry neutral normal smile "
     "smiling surprise surprised sleepy wink fear disgust expression emotion glasses noglasses "
@@ -36,6 +35,15 @@ PERSON_WORDS = _create_word_set(
     "student employee member celebrity actor label labels target targets gnd nom nombre nome naam "
     "personne persona 姓名 名前 имя фио"
 )
+CLASS_WORDS = _create_word_set("class classes id ids category y")
+MEASUREMENT_WORDS = _create_word_set(
+    "width height xmin ymin xmax ymax size score weight index idx row unnamed partition usage "
+    "note notes comment url path"
+)
+_NUMBERED_PERSON = re.compile(
+    rf"(?i)(s|p|id|person|subject|user|student|{'|'.join(sorted(_GROUP_WORDS))})[ _.-]?\d+"
+)
+_HASH = re.compile(r"(?i)(?=.*\d)[0-9a-f-]{12,}")
 _DATE = re.compile(
     r"(?<!\d)(?:19|20)?\d\d([-_.]?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12]\d|3[01])(?!\d)"
     r"|(?<!\d)\d\d?[-./]\d\d?[-./](?:19|20)\d\d(?!\d)"
@@ -49,15 +57,40 @@ def split_words(text: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", _WORD_BOUNDARY.sub(" ", text).lower())
 
 
-def is_attribute(text: str) -> bool:
-    return bool(_DATE.search(text)) or any(
-        word in ATTRIBUTE_WORDS or word in ("train", "test") for word in split_words(text)
+def has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def is_numbered_person(text: str) -> bool:
+    return bool(_NUMBERED_PERSON.fullmatch(text))
+
+
+def is_full_name(text: str) -> bool:
+    """Return whether `text` is several words that start and end with a capitalized one."""
+    words = re.split(r"[ _.,]+", text)
+    return (
+        len(words) > 1
+        and words[0][:2].istitle()
+        and words[-1][:2].istitle()
+        and not has_digit(text)
     )
 
 
+def is_attribute(text: str) -> bool:
+    """Return whether `text` holds a date, a partition or a property of an image."""
+    words = split_words(text)
+    has_word = any(word in ATTRIBUTE_WORDS or word in ("train", "test") for word in words)
+    return (has_word or bool(_DATE.search(text))) and not is_numbered_person(text)
+
+
 def is_generic(text: str) -> bool:
+    """Return whether every word of `text` is one that any image or directory can have."""
     words = split_words(text)
     return bool(words) and GENERIC_WORDS.issuperset(words)
+
+
+def has_generic_word(text: str) -> bool:
+    return bool(_HASH.search(text)) or not GENERIC_WORDS.isdisjoint(split_words(text))
 
 
 def parse_partition(text: str) -> tuple[str, tuple[str, ...]]:

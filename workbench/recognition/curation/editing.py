@@ -19,6 +19,7 @@ from workbench.detection.aligner import FaceAligner
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.curation.health import check_new_faces
+from workbench.recognition.importing import SimilarityComparator
 from workbench.storage.contents import scrub_workspace
 from workbench.utils.errors import WorkbenchError
 
@@ -77,7 +78,8 @@ def load_new_faces(
     """
     aligner = FaceAligner(dataset.alignment)
     known = [dataset.faces[row] for row in dataset.get_rows(name)] if name in dataset.people else []
-    faces, skipped = load_person_faces(images, aligner, known, cache) if images else ([], [])
+    comparator = SimilarityComparator(dataset.alignment, cache)
+    faces, skipped = load_person_faces(images, comparator, known)
     for title, read_faces in readers:
         try:
             faces += read_faces(aligner, [*known, *faces])

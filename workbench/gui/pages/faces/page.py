@@ -384,7 +384,7 @@ class FacesPage(Page):
             if (options := choose_candidate(self, candidates)) is not None:
                 self.host.documents.confirm_discard(lambda: state.open(path, options=options))
 
-        work = partial(preview_labels, path, state.recipe.finder, cache=state.cache)
+        work = partial(preview_labels, path, state.recipe.finder)
         state.jobs.submit("preview-labels", work, on_candidates)
 
     # The header and exports

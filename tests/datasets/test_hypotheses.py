@@ -1,9 +1,9 @@
-"""Properties of the readings of arbitrary paths and columns. No image is read."""
+"""Properties of the hypotheses of arbitrary paths and columns. No image is read."""
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.datasets.label_inference.label_choice import create_readings, read_options
+from workbench.datasets.label_inference.label_choice import create_hypotheses
 from workbench.datasets.listing import Entry, Listing
 from workbench.datasets.metadata import create_metadata
 
@@ -20,13 +20,13 @@ columns = st.dictionaries(st.sampled_from(["name", "id", "split", "a+b"]), st.sa
 
 
 @given(st.dictionaries(paths, columns | st.just({}), min_size=1, max_size=8))
-def test_every_reading_is_reproduced_by_its_options_and_has_metadata(files):
+def test_every_hypothesis_is_reproduced_by_its_options_and_has_metadata(files):
     entries = [Entry(path, path, None, cells) for path, cells in files.items()]
     listing = Listing("set", "files", entries)
-    readings = create_readings(listing)
-    assert readings
-    for reading in readings:
-        assert read_options(listing, reading.options).labels == reading.labels
-        metadata = create_metadata(listing, reading)
+    hypotheses = create_hypotheses(listing)
+    assert hypotheses
+    for hypothesis in hypotheses:
+        assert create_hypotheses(listing, hypothesis.options)[0].labels == hypothesis.labels
+        metadata = create_metadata(listing, hypothesis)
         assert len(metadata) == len(entries)
         assert all(value.encode() for fields in metadata for value in fields.values())
