@@ -16,7 +16,7 @@ from workbench.app.experiments.feature_space import ViewRequest, compute_view
 from workbench.datasets.splits import SplitProtocol
 from workbench.feature_space.projection import ProjectionSettings
 from workbench.gui import theme
-from workbench.gui.plots.scatter_controls import MarkerLegend
+from workbench.gui.plots.scatter_controls import ScatterLegend
 from workbench.gui.plots.scatter_plot import ScatterPlot
 from workbench.gui.plots.scatter_renderer import ScatterOptions
 from workbench.gui.widgets.controls import create_label
@@ -45,7 +45,7 @@ def render_frames():
     title = create_label("DCV maps all training images of a person to one point", "title")
     credit = create_label("ORL faces, AT&T Laboratories Cambridge", "caption")
     ends = [create_label(text, "strong") for text in ("Pixel space", "DCV space")]
-    rows = create_row(title, STRETCH, credit), plot, MarkerLegend()
+    rows = create_row(title, STRETCH, credit), plot, ScatterLegend()
     window = create_panel(create_column(*rows, create_row(ends[0], slider, ends[1]), grow=plot), 14)
     palette = window.palette()
     palette.setColor(palette.ColorRole.Window, theme.get_color("base"))

@@ -1,14 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from scipy.spatial.distance import pdist, squareform
+from scipy.linalg import orth
+from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.stats import ortho_group
+from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE, trustworthiness
 
 from workbench import Recipe
 from workbench.datasets.splits import SplitProtocol
 from workbench.feature_space import tsne
+from workbench.feature_space.coloring import create_coloring
 from workbench.feature_space.decision_regions import compute_decision_regions
-from workbench.feature_space.planes import find_best_plane, find_principal_axes
+from workbench.feature_space.planes import find_best_plane, find_principal_axes, rotate_plane
 from workbench.feature_space.projection import (
     ProjectionSettings,
     estimate_features,
@@ -63,6 +68,72 @@ def test_randomized_principal_axes_match_the_svd():
     rows = np.random.default_rng(0).normal(size=(500, 400)) * np.r_[9, 6, np.ones(398)]
     expected = np.linalg.svd(rows, full_matrices=False)[2][:2]
     assert np.abs(expected @ find_principal_axes(rows, 2)) == pytest.approx(np.eye(2), abs=1e-3)
+
+
+def test_rotation_is_orthogonal_continuous_and_visits_the_hidden_principal_axes():
+    rng = np.random.default_rng(0)
+    samples = rng.normal(size=(300, 9)) * np.geomspace(9, 1, 9)
+    plane = find_best_plane(samples[:3], samples)
+    axes = np.linalg.qr(plane.basis)[0]
+    hidden = PCA().fit(samples - samples @ axes @ axes.T).explained_variance_
+    bases = [rotate_plane(plane, samples, angle).basis for angle in range(0, 271, 3)]
+    bases = np.array(bases) / np.linalg.norm(plane.basis[:, 0])
+    assert np.allclose(bases.transpose(0, 2, 1) @ bases, np.eye(2))
+    assert np.linalg.norm(np.diff(bases, axis=0), axis=1).max() < np.radians(3)
+    for turn in (1, 2, 3):
+        variances = (samples @ bases[30 * turn]).var(axis=0, ddof=1)
+        assert variances == pytest.approx(hidden[2 * turn - 2 : 2 * turn])
+
+
+@pytest.mark.parametrize("dimension_count", [1, 2, 3])
+def test_rotation_stops_at_the_last_dimension(dimension_count):
+    samples = np.random.default_rng(0).normal(size=(50, dimension_count)).astype(np.float32)
+    plane = rotate_plane(find_best_plane(samples[:6], samples), samples, 200)
+    assert np.linalg.matrix_rank(plane.basis) == min(dimension_count, 2)
+    assert (plane.compute_kept_variance(samples) > 0.999) == (dimension_count < 3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [ProjectionSettings(rotation=40), WITH_TRAINING, ProjectionSettings("features", (3, 3))],
+)
+def test_kept_variance_and_nearest_prototypes_match_the_full_space(create_trial, settings):
+    trial = create_trial(20, features="pixels")
+    projection = project_trial(trial, range(2, 14), settings)
+    is_test, features = (
+        ~projection.is_training,
+        trial.features[np.isin(trial.rows, projection.rows)],
+    )
+    kept = features @ orth(projection.plane.basis)
+    assert projection.kept_variance == pytest.approx(kept.var(0).sum() / features.var(0).sum())
+    nearest = cdist(features, trial.model.prototypes).argmin(axis=1)
+    assert projection.nearest_labels[is_test].tolist() == nearest.tolist()
+    apparent = projection.people[cdist(projection.points[is_test], projection.prototypes).argmin(1)]
+    assert projection.nearest_agreement == (apparent == nearest).mean() < 1
+    caption = projection.create_chart("", np.arange(20)).caption
+    assert caption == (
+        f"Keeps {projection.kept_variance:.0%} of the variance and "
+        f"{projection.nearest_agreement:.0%} of the nearest prototypes, in 2 of 19 dimensions."
+    )
+
+
+@pytest.mark.parametrize(
+    ("values", "expected_labels", "expected_indices"),
+    [
+        (["10", "-5", "2.5", ""], ["-5", "2.5", "10", "no value"], [2, 0, 1, 3]),
+        (["b", "a", "b"], ["a", "b"], [1, 0, 1]),
+        (list("987654321"), ["1 to 2", "3 to 4", *"56789"], [6, 5, 4, 3, 2, 1, 1, 0, 0]),
+        (list("abcdefghijkk"), [*"abcdefghik", "other"], [*range(9), 10, 9, 9]),
+    ],
+)
+def test_coloring_orders_numbers_and_bounds_the_legend(
+    sample, values, expected_labels, expected_indices
+):
+    dataset = sample.select_rows(range(len(values)))
+    faces = [replace(f, metadata={"x": v}) for f, v in zip(dataset.faces, values, strict=True)]
+    coloring = create_coloring(replace(dataset, faces=tuple(faces)), "x")
+    assert (coloring.labels, coloring.indices.tolist()) == (expected_labels, expected_indices)
+    assert len({style.color for style in coloring.styles}) == len(expected_labels)
 
 
 def test_ica_and_eigenfaces_share_one_rule(create_trial):

@@ -59,6 +59,7 @@ def assert_curves_equal(chart, results, key="accuracy"):
 def test_side_by_side_panels_are_aligned_linked_and_equal_the_command(lighting_ui, run_command):
     ui = lighting_ui
     ui.show_page("side-by-side")
+    ui.click_button("Only where they differ")
     plots = ui.find_widgets("Feature scatter")
     assert [len(plot.projection.points) for plot in plots] == [30] * 5
     assert np.abs(plots[0].projection.prototypes - plots[1].projection.prototypes).max() < 0.5
@@ -79,6 +80,7 @@ def test_pins_are_compared_renamed_and_removed_one_by_one(orl, run_command):
     orl.click_button("Pin current recipe")
     orl.select_option("Features", "Wavelet")
     orl.show_page("side-by-side")
+    orl.click_button("Only where they differ")
     first, second = (plot.projection for plot in orl.find_widgets("Feature scatter"))
     expected_count = (first.predicted_labels != second.predicted_labels).sum()
     assert len(orl.get_items("Disagreements")) == expected_count > 0

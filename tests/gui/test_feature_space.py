@@ -2,16 +2,20 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageQt
 from PySide6.QtCore import QPoint, QPointF, Qt
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtGui import QColor, QTextDocumentFragment, QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QSlider
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier
 
 from testkit.driver import LEFT_BUTTON, NO_MODIFIERS, wait_until
 from testkit.images import write_people
+from workbench.gui import theme
+from workbench.gui.plots.scatter_plot import LiveFace
 from workbench.methods.registry import register_method, unregister_method
+from workbench.reporting.styles import ORDERED_COLORS
 
 Key, Modifier = Qt.Key, Qt.KeyboardModifier
 
@@ -180,6 +184,72 @@ def test_plugin_without_feature_space_shows_its_input(create_ui, dataset_directo
     ui.trigger_recipe_menu("Compare only this")
     assert ui.find_widget("Feature scatter").projection is None
     assert ui.get_key_figures() == {"knn": f"{ui.state.trial.accuracy:.1f}%"}
+
+
+def find_pixels(plot, color):
+    pixels = np.asarray(ImageQt.fromqpixmap(plot.viewport().grab()).convert("RGB"))
+    return (pixels == QColor(color).getRgb()[:3]).all(axis=2)
+
+
+def is_joined(plot, start, label):
+    """Return whether the accent color lies along the line from `start` to a prototype."""
+    end = plot.projection.prototypes[plot.projection.people == label][0]
+    x, y = plot.map_to_pixels(np.linspace(start, end, 40)).astype(int).T
+    return find_pixels(plot, theme.get_color("accent"))[y, x].mean() > 0.6
+
+
+def test_a_selected_image_is_joined_to_its_true_nearest_prototype(orl):
+    plot, trial = get_plot(orl), orl.state.trial
+    projection, nearest = plot.projection, cdist(trial.features, trial.model.prototypes).argmin(1)
+    distances = cdist(projection.points, projection.prototypes)
+    index = distances[np.arange(len(nearest)), nearest].argmax()
+    assert distances[index].argmin() != nearest[index]
+    assert not is_joined(plot, projection.points[index], nearest[index])
+    orl.state.select_rows([int(trial.rows[index])])
+    assert is_joined(plot, projection.points[index], nearest[index])
+
+
+def test_a_live_face_is_joined_to_its_nearest_prototype_without_a_new_layer(orl, monkeypatch):
+    plot, prototypes = get_plot(orl), orl.state.trial.model.prototypes
+    far = cdist(plot.projection.prototypes[:1], plot.projection.prototypes).argmax()
+    wait_until(lambda: not get_plot(orl).renderer.has_pending_faces)
+    monkeypatch.setattr(plot.renderer, "paint_scene", None)
+    for label, other in ((0, far), (far, 0)):
+        features = 0.7 * prototypes[label] + 0.3 * prototypes[other]
+        plot.show_live_faces({7: LiveFace(features, None, "")})
+        assert is_joined(plot, plot.projection.transform_points(features), label)
+
+
+def test_rotation_shows_other_dimensions_and_returns(orl):
+    plot, slider = get_plot(orl), orl.find_widget("Rotation")
+    before = plot.projection
+    QTest.keyClick(slider, Key.Key_PageUp)
+    orl.wait_until_idle()
+    assert plot.projection.axis_titles[0] == "Best plane turned by 90°, axis 1"
+    assert np.abs(plot.projection.points - before.points).mean() > 0.3
+    QTest.keyClick(slider, Key.Key_Home)
+    orl.wait_until_idle()
+    assert np.abs(plot.projection.points - before.points).mean() < 0.1
+
+
+def test_a_metadata_field_colors_the_images_the_legend_and_the_export(create_ui, dataset_directory):
+    paths = sorted(path for path in dataset_directory.glob("*/*"))
+    lines = [
+        f"{path.relative_to(dataset_directory).as_posix()},{path.parent.name},{index % 2 * 30}"
+        for index, path in enumerate(paths)
+    ]
+    (list_path := dataset_directory / "list.csv").write_text(
+        "\n".join(["path,name,<b>angle", *lines])
+    )
+    ui = create_ui(list_path)
+    colors = ORDERED_COLORS[0], ORDERED_COLORS[-1]
+    assert not any(find_pixels(get_plot(ui), color).any() for color in colors)
+    ui.select_option("Colour", "<b>angle")
+    assert all(find_pixels(get_plot(ui), color).any() for color in colors)
+    legend = QTextDocumentFragment.fromHtml(ui.get_text("Legend")).toPlainText()
+    assert legend.split()[-5:] == ["<b>angle:", "●", "0", "■", "30"]
+    labels = [series.label for series in ui.page.get_report().figures[0].series]
+    assert labels[:3] == ["<b>angle 0", "<b>angle 30", "Prototype"]
 
 
 def test_export_writes_the_plot_and_its_table(ui, tmp_path):

@@ -10,9 +10,11 @@ from workbench.utils.arrays import Array
 MAX_SPREAD_PROTOTYPES = 150
 _COLD_START_STEPS = np.geomspace(0.25, 0.01, 60)
 _WARM_START_STEPS = np.geomspace(0.1, 0.025, 8)
+MAX_ROTATION = 270  # In degrees; each quarter turn replaces both axes.
 _MAX_EXACT_SIZE = 300
 _SKETCH_SIZE = 12
 _RANK_TOLERANCE = 1e-6
+_MIN_RESIDUAL = 1e-4  # Relative to the data's norm; less is rounding error.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,13 @@ class Plane:
     def lift_points(self, positions: Array) -> Array:
         """Return the features within the plane that map to `positions`."""
         return self.center + positions @ np.linalg.pinv(self.basis)
+
+    def compute_kept_variance(self, features: Array) -> float | None:
+        """Return the fraction of the variance of `features` within the plane, if they have any."""
+        if len(features) < 2 or not (total := features.var(axis=0, dtype=float).sum()):
+            return None
+        axes = Plane(self.center, find_principal_axes(self.basis.T, 2))
+        return float(axes.transform_points(features).var(axis=0).sum() / total)
 
 
 def find_principal_axes(rows: Array, count: int) -> Array:
@@ -120,7 +129,7 @@ def find_best_plane(prototypes: Array, samples: Array, target: Array | None = No
     if basis.shape[1] < 2 and len(samples):
         offsets = samples - center
         residuals = offsets - offsets @ basis @ basis.T
-        if np.linalg.norm(residuals) > 100 * _RANK_TOLERANCE * np.linalg.norm(offsets):
+        if np.linalg.norm(residuals) > _MIN_RESIDUAL * np.linalg.norm(offsets):
             basis = np.hstack([basis, find_principal_axes(residuals, 2 - basis.shape[1])])
     is_planar = len(prototypes) > 2 and basis.shape[1] == 2
     basis = np.pad(basis, [(0, 0), (0, 2 - basis.shape[1])])
@@ -131,3 +140,26 @@ def find_best_plane(prototypes: Array, samples: Array, target: Array | None = No
         basis = basis @ (compute_polar_factor(agreement) if is_planar else signs)
     scale = np.linalg.norm(positions) / max(len(prototypes), 1) ** 0.5
     return Plane(center, basis / (scale if len(prototypes) > 1 and scale else 1))
+
+
+def rotate_plane(plane: Plane, samples: Array, degrees: float) -> Plane:
+    """Turn a plane of `find_best_plane` toward the directions of `samples` that it hides.
+
+    At 90° its axes are the two hidden directions of largest variance, at 180° the next two, and so
+    on. An axis stops turning when no direction is left for it.
+    """
+    scale = np.linalg.norm(plane.basis[:, 0])
+    if not (degrees and scale and len(samples)):
+        return plane
+    turn_count, angle = divmod(degrees, 90)
+    axes, offsets = plane.basis / scale, samples - samples.mean(axis=0, dtype=float)
+    residuals = offsets - offsets @ axes @ axes.T
+    hidden = find_principal_axes(residuals, 2 * int(turn_count) + 2)
+    spreads = np.linalg.norm(residuals @ hidden, axis=0)
+    axes = np.hstack([axes, hidden[:, spreads > _MIN_RESIDUAL * np.linalg.norm(offsets)]])
+    columns = []
+    for sequence in (axes.T[0::2], axes.T[1::2]):
+        start, *end = sequence[min(int(turn_count), len(sequence) - 1) :][:2]
+        radians = np.radians(angle)
+        columns.append(np.cos(radians) * start + np.sin(radians) * end[0] if end else start)
+    return Plane(plane.center, scale * np.column_stack(columns))

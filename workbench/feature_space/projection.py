@@ -2,36 +2,69 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
-from workbench.feature_space.planes import Plane, find_best_plane
+from workbench.feature_space.coloring import Coloring
+from workbench.feature_space.planes import Plane, find_best_plane, rotate_plane
 from workbench.feature_space.tsne import embed_tsne
 from workbench.features.cache import FeatureCache
 from workbench.methods.registry import METHODS
 from workbench.recognition.training.fitted_model import FittedModel
 from workbench.recognition.trial import Trial
 from workbench.reporting.report import Chart, Series
-from workbench.reporting.styles import ERROR_STYLE, PERSON_COLORS, SYMBOLS, get_person_style
-from workbench.utils.arrays import Array, compute_class_means
+from workbench.reporting.styles import (
+    ERROR_STYLE,
+    NEUTRAL_STYLE,
+    STYLE_COUNT,
+    Style,
+    get_person_style,
+)
+from workbench.utils.arrays import Array, compute_class_means, compute_distances
 
 type Space = Literal["input", "method"]
 
 PROJECTION_KINDS = {"plane": "Best plane", "features": "Chosen features", "tsne": "t-SNE"}
-_MAX_LEGEND_PEOPLE = len(PERSON_COLORS) * len(SYMBOLS)
+_BATCH_SIZE = 1024
 _BLENDED_NEIGHBOR_COUNT = 8
 _GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples modulo 1 are evenly spread.
 
 
 @dataclass(frozen=True)
 class ProjectionSettings:
-    """`kind` is a key of `PROJECTION_KINDS`; `feature_indices` applies to "features"."""
+    """`kind` is a key of `PROJECTION_KINDS`; `feature_indices` applies to "features".
+
+    `rotation`, in degrees, applies to "plane"; see `rotate_plane`.
+    """
 
     kind: str = "plane"
     feature_indices: tuple[int, int] = (0, 1)
     includes_training: bool = False
+    rotation: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Prototypes:
+    """Ascending dataset labels, and each one's position in a space."""
+
+    people: Array
+    positions: Array
+
+    def select_people(self, people: Sequence[int] | None) -> Prototypes:
+        if people is None or (mask := np.isin(self.people, people)).all():
+            return self
+        return Prototypes(self.people[mask], self.positions[mask])
+
+    def find_nearest_labels(self, points: Array) -> Array:
+        """Return the label of each point's nearest prototype by Euclidean distance, or -1."""
+        labels = np.full(len(points), -1)
+        for start in range(0, len(points) if len(self.people) else 0, _BATCH_SIZE):
+            distances = compute_distances(points[start : start + _BATCH_SIZE], self.positions)
+            labels[start : start + _BATCH_SIZE] = self.people[distances.argmin(axis=1)]
+        return labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +77,18 @@ class ScatterProjection:
         The dataset row and position of each image.
     predicted_labels : ndarray of shape (n_images,)
         The predicted dataset label of a test image, or -1 for a training image.
+    nearest_labels : ndarray of shape (n_images,)
+        The label of the nearest of `full_prototypes`, whose person may not be shown.
     people, prototypes, example_rows : ndarray of shape (n_people,), (n_people, 2), (n_people,)
         Ascending dataset labels, with each prototype's position and a training image to show.
+    layout : ndarray of shape (n_people, 2)
+        `prototypes` before any rotation, with which related plots align.
+    full_prototypes : Prototypes or None
+        The prototypes in all dimensions; None between two spaces.
     plane : Plane or None
         The map from the space to the plot; None if it is not affine.
+    kept_variance : float or None
+        The fraction within `plane` of the variance of the test images, or else of the prototypes.
     has_units : bool
         Whether the coordinates are feature values; otherwise their scale is arbitrary.
     """
@@ -57,11 +98,15 @@ class ScatterProjection:
     rows: Array
     points: Array
     predicted_labels: Array
+    nearest_labels: Array
     people: Array
     prototypes: Array
     example_rows: Array
+    layout: Array
+    full_prototypes: Prototypes | None
     axis_titles: tuple[str, str]
     plane: Plane | None
+    kept_variance: float | None
     has_units: bool = False
 
     @property
@@ -81,6 +126,31 @@ class ScatterProjection:
         names = list(self.dataset.people)
         return [names[label] for label in self.people.tolist()]
 
+    @cached_property
+    def nearest_agreement(self) -> float | None:
+        """The fraction of test images whose nearest prototype in the plot is the true nearest."""
+        is_test = ~self.is_training
+        if not is_test.any() or len(self.people) < 2:
+            return None
+        labels = Prototypes(self.people, self.prototypes).find_nearest_labels(self.points[is_test])
+        return float((labels == self.nearest_labels[is_test]).mean())
+
+    def describe_fidelity(self) -> list[str]:
+        """Return clauses on how much of the space the plot keeps, the most important first."""
+        if self.full_prototypes is None:
+            return []
+        agreement, count = self.nearest_agreement, self.full_prototypes.positions.shape[1]
+        nearest = "" if agreement is None else f"{agreement:.0%} of the nearest prototypes"
+        if self.plane is None:
+            return ["Distorts distances", nearest and f", and keeps {nearest}"]
+        if self.kept_variance is None:
+            return []
+        return [
+            f"Keeps {self.kept_variance:.0%} of the variance",
+            nearest and f" and {nearest}",
+            f", in {min(count, 2)} of {count:,} dimensions",
+        ]
+
     def compute_training_spread(self) -> float:
         """Return the RMS distance of the training images from their prototypes, or 0."""
         is_training = self.is_training
@@ -91,46 +161,52 @@ class ScatterProjection:
         assert self.plane is not None
         return self.plane.transform_points(features)
 
-    def create_chart(self, title: str, person_styles: Array, caption: str = "") -> Chart:
+    def create_chart(
+        self, title: str, person_styles: Array, caption: str = "", coloring: Coloring | None = None
+    ) -> Chart:
         """Return the plot for export. `person_styles` holds a style index per dataset label."""
-        labels, is_training = self.labels, self.is_training
-        series, has_legend = [], len(self.people) <= _MAX_LEGEND_PEOPLE
-        # Without a legend, people who share a style share a series, which bounds their number.
-        keys = person_styles if has_legend else person_styles % _MAX_LEGEND_PEOPLE
-        names = dict(zip(keys[self.people].tolist(), self.names, strict=True))
-        for key, name in names.items():
-            style = get_person_style(key)
+        series: list[Series] = []
+
+        def add_images(mask: Array, style: Style, label: str = "") -> None:
             for kind in ("training", "points"):
-                mask = (is_training == (kind == "training")) & (keys[labels] == key)
-                if len(points := self.points[mask]):
-                    series.append(Series("", points[:, 0], points[:, 1], style, kind))
-            x, y = self.prototypes[keys[self.people] == key].T
-            series.append(Series(name * has_legend, x, y, style, "prototypes"))
+                if len(points := self.points[mask & (self.is_training == (kind == "training"))]):
+                    series.append(Series(label, points[:, 0], points[:, 1], style, kind))
+
+        if coloring and coloring.dataset is self.dataset:
+            for index, (label, style) in enumerate(
+                zip(coloring.labels, coloring.styles, strict=True)
+            ):
+                add_images(coloring.indices[self.rows] == index, style, f"{coloring.field} {label}")
+            x, y = self.prototypes.T
+            series.append(Series("Prototype", x, y, NEUTRAL_STYLE, "prototypes"))
+        else:
+            # Without a legend, people who share a style share a series, which bounds their number.
+            has_legend = len(self.people) <= STYLE_COUNT
+            keys = person_styles if has_legend else person_styles % STYLE_COUNT
+            for key, name in dict(zip(keys[self.people].tolist(), self.names, strict=True)).items():
+                add_images(keys[self.labels] == key, style := get_person_style(key))
+                x, y = self.prototypes[keys[self.people] == key].T
+                series.append(Series(name * has_legend, x, y, style, "prototypes"))
         if len(errors := self.points[self.is_error]):
             series.append(Series("Misclassified", errors[:, 0], errors[:, 1], ERROR_STYLE, "rings"))
+        if fidelity := "".join(self.describe_fidelity()):
+            caption = f"{caption} {fidelity}.".strip()
         return Chart(title, *self.axis_titles, series, caption=caption)
 
 
 @dataclass(frozen=True, eq=False)
 class _Samples:
-    """The inputs of a projection; the fields mean what they do in `ScatterProjection`."""
+    """The images to project, and the prototypes that are `shown` among `full_prototypes`."""
 
     rows: Array
     features: Array
     predicted_labels: Array
-    people: Array
-    prototypes: Array
+    shown: Prototypes
+    full_prototypes: Prototypes
 
 
 def has_feature_space(model: FittedModel) -> bool:
     return METHODS[model.recipe.method].has_feature_space
-
-
-def _select_people(model: FittedModel, people: Sequence[int] | None) -> tuple[Array, Array]:
-    """Return the trained labels among `people` and their prototypes, without copying all."""
-    if people is None or (mask := np.isin(model.classes, people)).all():
-        return model.classes, model.prototypes
-    return model.classes[mask], model.prototypes[mask]
 
 
 def _get_target(
@@ -144,7 +220,7 @@ def _get_target(
     matches = [indices.get(names[label], -1) for label in people.tolist()]
     if min(matches) < 0 or len(matches) < len(indices):
         return None
-    return reference.prototypes[matches] - reference.prototypes[matches].mean(axis=0)
+    return reference.layout[matches] - reference.layout[matches].mean(axis=0)
 
 
 def _create_feature_plane(prototypes: Array, indices: tuple[int, int]) -> Plane:
@@ -164,34 +240,40 @@ def _project_samples(
     reference: ScatterProjection | None,
 ) -> ScatterProjection:
     space_title = "input space" if space == "input" else f"{model.recipe.title} space"
-    is_test = samples.predicted_labels >= 0
+    is_test, people, means = (
+        samples.predicted_labels >= 0,
+        samples.shown.people,
+        samples.shown.positions,
+    )
+    # Test images alone decide, so that adding the training images changes no plane and no figure.
+    test_features = samples.features if is_test.all() else samples.features[is_test]
+    measured = test_features if len(test_features) > 1 else means
     plane: Plane | None
     if has_units := settings.kind == "features" and space == "method":
-        first, second = (min(i, samples.prototypes.shape[1] - 1) for i in settings.feature_indices)
-        plane = _create_feature_plane(samples.prototypes, (first, second))
+        first, second = (min(i, means.shape[1] - 1) for i in settings.feature_indices)
+        plane = _create_feature_plane(means, (first, second))
         titles = [f"{model.recipe.title} feature {index + 1}" for index in (first, second)]
     else:
-        target = _get_target(dataset, samples.people, reference)
-        # Only two prototypes or fewer need the images. Test images are preferred so that
-        # the plane does not change when training images are added to the plot.
-        extra = samples.features[is_test] if len(samples.people) < 3 else samples.features[:0]
-        plane = find_best_plane(
-            samples.prototypes, extra if len(extra) else samples.features, target
-        )
+        target = _get_target(dataset, people, reference)
+        plane = find_best_plane(means, test_features if is_test.any() else samples.features, target)
         titles = [f"Best plane of the {space_title}, axis {axis}" for axis in (1, 2)]
-    points = plane.transform_points(samples.features)
-    prototypes = plane.transform_points(samples.prototypes)
+    layout = plane.transform_points(means)
+    if settings.kind == "plane" and settings.rotation:
+        plane = rotate_plane(plane, measured, settings.rotation)
+        titles = [f"Best plane turned by {settings.rotation}°, axis {axis}" for axis in (1, 2)]
+    points, prototypes = plane.transform_points(samples.features), plane.transform_points(means)
     if not plane.basis[:, 1].any():
         points[:, 1] = is_test * (samples.rows * _GOLDEN_RATIO % 1 - 0.5)
         titles[1] = "Jitter (there is no second dimension)"
     if settings.kind == "tsne":
         positions = embed_tsne(
-            np.vstack([samples.features, samples.prototypes]), np.vstack([points, prototypes])
+            np.vstack([samples.features, means]), np.vstack([points, prototypes])
         )
         points, prototypes, plane = positions[: len(points)], positions[len(points) :], None
+        layout = prototypes
         titles = [f"t-SNE of the {space_title}, axis {axis}" for axis in (1, 2)]
     trained_labels, first_indices = np.unique(dataset.labels[model.rows], return_index=True)
-    example_rows = model.rows[first_indices[np.searchsorted(trained_labels, samples.people)]]
+    example_rows = model.rows[first_indices[np.searchsorted(trained_labels, people)]]
     kept = is_test | settings.includes_training
     return ScatterProjection(
         dataset,
@@ -199,11 +281,15 @@ def _project_samples(
         samples.rows[kept],
         points[kept],
         samples.predicted_labels[kept],
-        samples.people,
+        samples.full_prototypes.find_nearest_labels(samples.features)[kept],
+        people,
         prototypes,
         example_rows,
+        layout,
+        samples.full_prototypes,
         (titles[0], titles[1]),
         plane,
+        plane.compute_kept_variance(measured) if plane else None,
         has_units,
     )
 
@@ -218,13 +304,13 @@ def project_trial(
 ) -> ScatterProjection:
     """Project the images and prototypes of `people` (dataset labels; default: all).
 
-    In the input space a prototype is the mean of the person's training images, and the kind
-    "features" gives the best plane. The layout resembles that of `reference`, if it shows the
-    same people.
+    In the input space only `people` have a prototype, the mean of their training images, and the
+    kind "features" gives the best plane. The layout resembles that of `reference`, if it shows
+    the same people.
     """
     settings = settings or ProjectionSettings()
     model, dataset = trial.model, trial.dataset
-    labels, prototypes = _select_people(model, people)
+    labels = model.classes if people is None else np.intersect1d(model.classes, people).astype(int)
     is_shown = (
         np.ones(len(trial.rows), bool) if people is None else np.isin(trial.true_labels, people)
     )
@@ -235,15 +321,19 @@ def project_trial(
     predicted_labels = np.r_[np.full(len(training_rows), -1), trial.predicted_labels[is_shown]]
     if space == "input":
         features = model.get_input_vectors([dataset.faces[row] for row in rows.tolist()], cache)
-        prototypes = features[:0]
+        means = features[:0]
         if len(training_rows):
             training_features = features[: len(training_rows)]
-            prototypes = compute_class_means(training_features, dataset.labels[training_rows])
+            means = compute_class_means(training_features, dataset.labels[training_rows])
+        prototypes = Prototypes(labels, means)
     else:
+        prototypes = Prototypes(model.classes, model.prototypes)
         features = trial.features if is_shown.all() else trial.features[is_shown]
         if len(training_rows):
             features = np.vstack([model.transform_rows(dataset, training_rows, cache), features])
-    samples = _Samples(rows, features, predicted_labels, labels, prototypes)
+    samples = _Samples(
+        rows, features, predicted_labels, prototypes.select_people(people), prototypes
+    )
     return _project_samples(model, dataset, space, samples, settings, reference)
 
 
@@ -256,10 +346,26 @@ def project_prototypes(
     """Project only the prototypes onto their best plane; None without a feature space."""
     if not has_feature_space(model):
         return None
-    labels, prototypes = _select_people(model, people)
-    no_rows = np.empty(0, int)
-    samples = _Samples(no_rows, prototypes[:0], no_rows, labels, prototypes)
+    prototypes, no_rows = Prototypes(model.classes, model.prototypes), np.empty(0, int)
+    shown = prototypes.select_people(people)
+    samples = _Samples(no_rows, model.prototypes[:0], no_rows, shown, prototypes)
     return _project_samples(model, dataset, "method", samples, ProjectionSettings(), reference)
+
+
+def select_reference(
+    reference: ScatterProjection | None, projection: ScatterProjection, settings: ProjectionSettings
+) -> ScatterProjection | None:
+    """Return the reference for the projections that follow `projection`.
+
+    It is the first best plane of the people shown: a fixed reference makes the layout a continuous
+    function of a recipe's parameters.
+    """
+    is_valid = (
+        reference is not None
+        and reference.dataset is projection.dataset
+        and np.array_equal(reference.people, projection.people)
+    )
+    return reference if is_valid or settings.kind != "plane" else projection
 
 
 def _compute_extent(projection: ScatterProjection) -> tuple[Array, float]:
@@ -297,6 +403,7 @@ def interpolate_projections(
         points=start.points + fraction * (end.points - start.points),
         prototypes=start.prototypes + fraction * (end.prototypes - start.prototypes),
         axis_titles=(f"{fraction:.0%} of the way from the input space", "Interpolated axis 2"),
+        full_prototypes=None,
         plane=None,
         has_units=False,
     )

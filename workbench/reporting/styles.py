@@ -16,12 +16,16 @@ METHOD_COLORS = (
     "#7a4fe0", "#00918e", "#d1365e", "#a87b00", "#3b73a8", "#6f7a86", "#4c8c1f", "#c2571a",
     "#b13fa6", "#8a6a55",
 )  # fmt: skip
-# (pyqtgraph name, Matplotlib name). The count is coprime with both color counts, so 209 people
-# get distinct pairs and adjacent indices differ in both.
+# From blue to red, for values that have an order.
+ORDERED_COLORS = ("#4b5fd6", "#2f9fe0", "#14b09a", "#7fb52a", "#d9a514", "#e8701a", "#c2306b")
+# (pyqtgraph name, Matplotlib name, character). The count is coprime with the people's and the
+# methods' color counts, so 209 people get distinct pairs and adjacent indices differ in both.
 SYMBOLS = (
-    ("o", "o"), ("s", "s"), ("t1", "^"), ("d", "d"), ("+", "P"), ("t", "v"), ("star", "*"),
-    ("x", "X"), ("t2", ">"), ("p", "p"), ("t3", "<"),
+    ("o", "o", "●"), ("s", "s", "■"), ("t1", "^", "▲"), ("d", "d", "◆"), ("+", "P", "✚"),
+    ("t", "v", "▼"), ("star", "*", "★"), ("x", "X", "✖"), ("t2", ">", "►"), ("p", "p", "⬟"),
+    ("t3", "<", "◄"),
 )  # fmt: skip
+STYLE_COUNT = len(PERSON_COLORS) * len(SYMBOLS)
 # Alternating on and off lengths, in line widths; empty is solid.
 DASH_PATTERNS = ((), (5, 2), (1, 1.5), (6, 2, 1, 2), (3, 3), (9, 2), (4, 1.5, 1, 1.5, 1, 1.5))
 ERROR_COLOR = "#e5322d"
@@ -43,11 +47,16 @@ class Style:
         return SYMBOLS[self.index % len(SYMBOLS)][1]
 
     @property
+    def text_symbol(self) -> str:
+        return SYMBOLS[self.index % len(SYMBOLS)][2]
+
+    @property
     def dash_pattern(self) -> tuple[float, ...]:
         return DASH_PATTERNS[self.index % len(DASH_PATTERNS)]
 
 
 ERROR_STYLE = Style(ERROR_COLOR)
+NEUTRAL_STYLE = Style("#8b8f99")
 
 
 def get_person_style(index: int) -> Style:

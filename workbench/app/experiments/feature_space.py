@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from workbench.app.events import Event
+from workbench.app.jobs import BackgroundValue
 from workbench.app.state import AppState
 from workbench.feature_space.decision_regions import (
     REGION_PERSON_COUNTS,
@@ -19,12 +19,12 @@ from workbench.feature_space.projection import (
     interpolate_projections,
     match_extent,
     project_trial,
+    select_reference,
 )
 from workbench.features.cache import FeatureCache
 from workbench.recognition.trial import Trial
 from workbench.utils.arrays import Array
 
-_JOB_KEY = "projection"
 _MAX_INLINE_SIZE = 100_000  # Feature values that the main thread projects in a few milliseconds.
 _REGION_FADE = 0.2
 
@@ -53,12 +53,16 @@ class ViewRequest:
 
 @dataclass(frozen=True, eq=False)
 class FeatureSpaceView:
-    """The two ends of the transition. Without a feature space, `end` is the input space."""
+    """The two ends of the transition. Without a feature space, `end` is the input space.
+
+    `reference` is the layout that the next view should resemble.
+    """
 
     request: ViewRequest
     start: ScatterProjection | None
     end: ScatterProjection
     covered_points: Array
+    reference: ScatterProjection | None
     start_regions: DecisionRegions | None = None
     end_regions: DecisionRegions | None = None
 
@@ -87,7 +91,9 @@ def compute_view(
         start = match_extent(project("input", end), end)
     ends = [start, end] if start else [end]
     covered_points = np.vstack([part for each in ends for part in (each.points, each.prototypes)])
-    view = FeatureSpaceView(request, start, end, covered_points)
+    view = FeatureSpaceView(
+        request, start, end, covered_points, select_reference(reference, end, request.settings)
+    )
     if not request.includes_regions:
         return view
     return replace(
@@ -109,73 +115,18 @@ def select_region_people(trial: Trial, row: int | None, visible_labels: list[int
     return labels[: max(REGION_PERSON_COUNTS)]
 
 
-class FeatureSpaceController:
-    """`view` answers the latest request, or an earlier one while a job is running."""
+class FeatureSpaceController(BackgroundValue[ViewRequest, FeatureSpaceView]):
+    """The view of a trial. Each is laid out to resemble the one before."""
 
     def __init__(self, state: AppState) -> None:
-        self._state = state
-        self.changed: Event[*tuple[()]] = Event()
-        self.view: FeatureSpaceView | None = None
-        self._submitted: ViewRequest | None = None
-        # A fixed reference makes the layout a continuous function of the recipe's parameters.
-        self._reference: ScatterProjection | None = None
-        self._was_computing = False
-        state.dataset_changed.connect(self._clear_results)
-        state.jobs.changed.connect(self._on_jobs_changed)
-
-    def _clear_results(self) -> None:
-        self.view = self._submitted = self._reference = None
-
-    def _on_jobs_changed(self) -> None:
-        was_computing, self._was_computing = self._was_computing, self.is_computing
-        if was_computing and self.is_interrupted:
-            self.changed.emit()
-
-    @property
-    def is_interrupted(self) -> bool:
-        """Whether the job for the latest request was cancelled or failed."""
-        shown_request = self.view.request if self.view else None
-        return not self.is_computing and self._submitted not in (None, shown_request)
+        super().__init__(state.jobs, "projection", self._compute_view)
+        self._cache, self._was_tsne = state.cache, False
 
     def request_view(self, request: ViewRequest) -> None:
-        """Update `view` now if that is quick; otherwise `changed` follows."""
-        jobs = self._state.jobs
-        if self.view and self.view.request == request:
-            self._submitted = request
-            jobs.cancel(_JOB_KEY)
-        elif request.is_quick:
-            self._submitted = request
-            self._set_view(compute_view(request, self._reference, self._state.cache))
-            jobs.cancel(_JOB_KEY)
-        elif request != self._submitted and not self._should_await_job(request):
-            self._submitted = request
-            work = partial(compute_view, request, self._reference, self._state.cache)
-            jobs.submit(_JOB_KEY, work, self._on_computed)
+        """So that a dragged slider shows results, a running job other than t-SNE finishes first."""
+        self.request(request, request.is_quick, waits=not self._was_tsne)
+        self._was_tsne = request.settings.kind == "tsne"
 
-    def _should_await_job(self, request: ViewRequest) -> bool:
-        """While a slider is dragged, cancelling each job for the next would show none of them."""
-        return (
-            self._state.jobs.is_active(_JOB_KEY)
-            and request.settings.kind != "tsne"
-            and self._submitted is not None
-            and replace(self._submitted, trial=request.trial) == request
-        )
-
-    @property
-    def is_computing(self) -> bool:
-        return self._state.jobs.is_active(_JOB_KEY)
-
-    def allow_retry(self) -> None:
-        """Let the last request run again after it was cancelled or failed."""
-        if not self.is_computing:
-            self._submitted = None
-
-    def _set_view(self, view: FeatureSpaceView) -> None:
-        self.view, reference = view, self._reference
-        is_new_layout = reference is None or not np.array_equal(reference.people, view.end.people)
-        if is_new_layout and view.request.settings.kind == "plane":
-            self._reference = view.end
-
-    def _on_computed(self, view: FeatureSpaceView) -> None:
-        self._set_view(view)
-        self.changed.emit()
+    def _compute_view(self, request: ViewRequest) -> FeatureSpaceView:
+        previous = self.latest
+        return compute_view(request, previous.reference if previous else None, self._cache)

@@ -1,6 +1,5 @@
 """Live faces in feature space: a moving point with a trail, the crop and its reconstruction."""
 
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,18 +11,16 @@ from workbench.app.live import LiveController
 from workbench.feature_space.projection import project_prototypes
 from workbench.gui.live.video_view import FaceBox
 from workbench.gui.overrides import guard_override
-from workbench.gui.plots.scatter_plot import ScatterPlot, Trail
+from workbench.gui.plots.scatter_plot import LiveFace, ScatterPlot
 from workbench.gui.widgets.controls import ComboBox
 from workbench.gui.widgets.gallery import FaceGallery, Tile
 from workbench.gui.widgets.layout import create_column, create_field
 from workbench.methods.registry import METHODS
 from workbench.recognition.recognizer import Recognizer
 from workbench.recognition.training.preimages import PreImageRegressor
-from workbench.utils.arrays import Array
 from workbench.video.tracking import TrackedFace
 from workbench.video.worker import FrameResult
 
-_TRAIL_LENGTH = 20
 _MATCH_COUNT = 2
 
 
@@ -43,7 +40,6 @@ class FeatureView(QWidget):
         )
         self._recognizer: Recognizer | None = None
         self._faces: list[tuple[TrackedFace, FaceBox]] = []
-        self._trails: dict[int, deque[Array]] = {}
         self._plot.show_message("The feature space appears once two people are enrolled.")
         method_field = create_field("Method", self._method_box)
         self.setLayout(create_column(method_field, self._plot, self._gallery, grow=self._plot))
@@ -69,7 +65,7 @@ class FeatureView(QWidget):
         return PreImageRegressor(recognizer.model, recognizer.dataset, self._controller.state.cache)
 
     def _show_prototypes(self, recognizer: Recognizer | None) -> None:
-        self._recognizer, self._trails = recognizer, {}
+        self._recognizer = recognizer
         if recognizer is None or recognizer.model is None:
             self._plot.show_message("The feature space appears once two people are enrolled.")
         elif projection := project_prototypes(
@@ -84,27 +80,19 @@ class FeatureView(QWidget):
         recognizer, projection = self._recognizer, self._plot.projection
         is_needed = self._faces and projection
         regressor = self._regressor.get(recognizer) if recognizer and is_needed else None
-        self._trails = {
-            face.track_id: self._trails.get(face.track_id, deque(maxlen=_TRAIL_LENGTH))
-            for face, _ in self._faces
-        }
-        trails, items = [], []
+        live_faces, items = {}, []
         for face, box in self._faces:
             if face.sample is None:
                 continue
             reconstruction = Tile(None, [])
             if projection and face.features is not None:
-                trail = self._trails[face.track_id]
-                position = projection.transform_points(face.features[None])[0]
-                if not trail or not np.array_equal(trail[-1], position):
-                    trail.append(position)
-                trails.append(Trail(np.array(trail), box.style, box.label))
+                live_faces[face.track_id] = LiveFace(face.features, box.style, box.label)
                 if regressor:
                     pixels = regressor.reconstruct_face(face.features)
                     reconstruction = Tile(pixels, ["Rebuilt", "approx."])
             current = Tile(face.sample.face.portrait, [box.label, "in view"], box.style)
             items.append([current, reconstruction, *self._create_match_tiles(face)])
-        self._plot.show_trails(trails)
+        self._plot.show_live_faces(live_faces)
         self._gallery.set_item_list(items, keep_position=True)
 
     def _create_match_tiles(self, face: TrackedFace) -> list[Tile]:

@@ -18,7 +18,7 @@ from workbench.gui import theme
 from workbench.gui.overrides import guard_override
 from workbench.gui.page import Page, PageHost
 from workbench.gui.pages.face_inspector import FaceInspector
-from workbench.gui.plots.scatter_controls import MARKER_LEGEND, MarkerLegend, ScatterControls
+from workbench.gui.plots.scatter_controls import MARKER_LEGEND, ScatterControls
 from workbench.gui.plots.scatter_plot import ScatterPlot
 from workbench.gui.widgets.controls import (
     create_button,
@@ -58,8 +58,7 @@ class ScatterPage(Page):
 
     def __init__(self, state: AppState, host: PageHost) -> None:
         super().__init__(state, host)
-        self._controller = FeatureSpaceController(state)
-        self._controller.changed.connect(self.invalidate)
+        self._controller = self.add_value(FeatureSpaceController(state))
         self._hovered_row: int | None = None
         self._default_row: int | None = None
         self._clicked_position: Array | None = None
@@ -70,7 +69,6 @@ class ScatterPage(Page):
             self._animation.setKeyValueAt(step, value)
         self._animation.setEasingCurve(QEasingCurve.Type.InOutSine)
         state.selection_changed.connect(self._on_selection_changed)
-        state.training_started.connect(self._controller.allow_retry)
 
     def build(self) -> QLayout:
         self.plot = ScatterPlot()
@@ -78,7 +76,7 @@ class ScatterPage(Page):
         self.plot.rows_selected.connect(self._on_rows_selected)
         self.plot.position_clicked.connect(self._on_position_clicked)
         self._inspector = FaceInspector(self.state, self.host)
-        self._controls = ScatterControls(self._on_controls_changed, lambda: [self.plot])
+        self._controls = ScatterControls(self.invalidate, lambda: [self.plot])
         self._regions_box = create_checkbox(
             "Decision regions",
             self._on_regions_toggled,
@@ -106,21 +104,28 @@ class ScatterPage(Page):
         transition = create_row(
             *(self._play_button, create_label("Input space", "strong"), self._slider),
             self._end_label,
-            create_row(*self._controls.view_buttons, spacing=0),
             grow=self._slider,
         )
-        left = create_column(self.plot, MarkerLegend(), transition, grow=self.plot, spacing=4)
+        legend = self._controls.legend
+        footer = create_row(legend, *self._controls.view_buttons, grow=legend, spacing=0)
+        left = create_column(self.plot, footer, transition, grow=self.plot, spacing=4)
         content = create_row(left, self._inspector, grow=left)
         controls = create_flow(*self._controls.widgets, self._regions_box)
         return create_column(controls, content, grow=content)
 
-    def redraw(self) -> None:
+    def request_values(self) -> None:
         trial, people = self.trial, tuple(self.state.visible_labels)
-        has_space = has_feature_space(trial.model)
         self._controls.set_feature_count(trial.model.prototypes.shape[1])
         settings = self._controls.settings
         if len(people) not in REGION_PERSON_COUNTS:
             self._regions_box.setChecked(False)
+        flags = self._includes_input, self._regions_box.isChecked()
+        self._controller.request_view(ViewRequest(trial, people, settings, *flags))
+
+    def redraw(self) -> None:
+        trial, settings = self.trial, self._controls.settings
+        has_space = has_feature_space(trial.model)
+        self._controls.set_dataset(trial.dataset)
         self._regions_box.setEnabled(settings.kind != "tsne")
         title = trial.recipe.title
         self._end_label.setText(
@@ -129,18 +134,13 @@ class ScatterPage(Page):
         for widget in (self._slider, self._play_button):
             widget.setEnabled(has_space)
         self._inspector.set_trial(trial)
-        self._controller.request_view(
-            ViewRequest(
-                trial, people, settings, self._includes_input, self._regions_box.isChecked()
-            )
-        )
-        view = self._controller.view
+        view = self._controller.latest
         if view is not self._shown_view:
             self._shown_view, self._clicked_position = view, None
             self._hovered_row = None
         self._show_frame()
         self._show_selection()
-        if self._controller.is_interrupted:
+        if self.is_stopped:
             self._stop_animation()
         elif self._is_play_pending and view and view.start and view.request.settings == settings:
             self._is_play_pending = False
@@ -149,7 +149,7 @@ class ScatterPage(Page):
     def _show_frame(self) -> None:
         view = self._shown_view
         if view is None or view.end.dataset is not self.state.dataset:
-            is_computing = self._controller.is_computing
+            is_computing = self._controller.is_running
             self.plot.show_message("Projecting…" if is_computing else "Press Train to project.")
         elif not view.request.people:
             self.plot.show_message("Tick at least one person in the list.")
@@ -186,10 +186,6 @@ class ScatterPage(Page):
             self._inspector.show_row(rows[0])
         else:
             self._inspector.show_rows(rows)
-
-    def _on_controls_changed(self) -> None:
-        self._controller.allow_retry()
-        self.invalidate()
 
     def _on_row_hovered(self, row: int | None) -> None:
         self._hovered_row = row
@@ -247,7 +243,8 @@ class ScatterPage(Page):
         else:
             self._is_play_pending = True
             self._include_input_space()
-            self._on_controls_changed()
+            self.resume_values()
+            self.invalidate()
             self._update_play_button()
 
     def _stop_animation(self) -> None:
@@ -263,9 +260,6 @@ class ScatterPage(Page):
     def hideEvent(self, event: QHideEvent) -> None:
         super().hideEvent(event)
         self._stop_animation()
-
-    def is_result_stale(self) -> bool:
-        return super().is_result_stale() or self._controller.is_interrupted
 
     def get_subtitle(self) -> str:
         """Say first why the plot differs from what the method leads one to expect."""
@@ -290,7 +284,8 @@ class ScatterPage(Page):
         trial = view.request.trial
         split_text = self.state.training_result.split_text if self.state.training_result else ""
         caption = f"{create_caption(trial.dataset, split_text, [trial.recipe])} {MARKER_LEGEND}"
-        charts = [projection.create_chart("Feature space", self.state.person_styles, caption)]
+        styles, coloring = self.state.person_styles, self._controls.coloring
+        charts = [projection.create_chart("Feature space", styles, caption, coloring)]
         charts += filter(None, [create_convergence_chart(trial.model)])
         tables = [create_probe_table(trial, split_text)]
         text = [format_headline(trial), caption]

@@ -1,9 +1,8 @@
-"""Several recipes on one split, as linked scatter plots."""
+"""Several recipes on one split, as linked scatter plots or as basis images."""
 
 import math
 import time
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 from PySide6.QtGui import QColor, QPixmap
@@ -12,22 +11,27 @@ from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QLayout
 from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.experiments.side_by_side import (
     PanelResult,
-    PanelSettings,
     SideBySideController,
+    describe_differences,
     find_disagreements,
+    select_disputed_people,
 )
 from workbench.app.state import AppState
 from workbench.evaluation.experiments.captions import create_caption, create_titles, describe_recipe
 from workbench.evaluation.experiments.commands import format_compare_command
+from workbench.feature_space.projection import has_feature_space
 from workbench.gui.page import Page, PageHost
 from workbench.gui.plots.scatter_controls import MARKER_LEGEND, ScatterControls
 from workbench.gui.plots.scatter_plot import ScatterPlot
-from workbench.gui.widgets.controls import ElidedLabel, format_tooltip
+from workbench.gui.widgets.controls import (
+    ElidedLabel,
+    create_checkbox,
+    format_tooltip,
+)
 from workbench.gui.widgets.gallery import FaceGallery, GalleryItem, Tile
 from workbench.gui.widgets.key_figures import KeyFigure
 from workbench.gui.widgets.layout import Card, create_column, create_flow, create_row
 from workbench.gui.widgets.placeholder import Preview
-from workbench.recognition.equivalence import explain_equivalence
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.trial import Trial
 from workbench.reporting.report import Panels, Report, Table
@@ -40,11 +44,6 @@ _SEPARATION_HELP = (
     "Separation is the median ratio of a test image's distances to the nearest other prototype "
     "and to its own."
 )
-_AXIS_NOTES = {
-    "plane": "Each panel shows the best plane of its method's space.",
-    "features": "Each panel shows features {0} (x) and {1} (y) of its method.",
-    "tsne": "Each panel shows a t-SNE of its method's space.",
-}
 
 
 def _format_figures(result: PanelResult) -> str:
@@ -61,7 +60,6 @@ class _Panel(QFrame):
     def __init__(self) -> None:
         super().__init__()
         self.setProperty("role", "card")
-        self.result: PanelResult | None = None
         self.plot = ScatterPlot(compact=True)
         self.plot.setMinimumSize(100, 50)
         self.title, self.figures = ElidedLabel(role="strong"), ElidedLabel(role="caption")
@@ -81,9 +79,14 @@ class _Panel(QFrame):
 
 
 class SideBySidePage(Page):
-    observed_events = ("dataset_changed", "settings_changed", "visible_people_changed")
-    shows_people_list = True
+    observed_events = (
+        "dataset_changed",
+        "settings_changed",
+        "visible_people_changed",
+        "selection_changed",
+    )
     panel_parts = ("split", "ticks", "form")
+    shows_people_list = True
     preview = Preview(
         "panels",
         "Several recipes on the same split",
@@ -94,17 +97,13 @@ class SideBySidePage(Page):
         super().__init__(state, host)
         self._recipe_set = state.get_shared(RecipeSet)
         self._controller = SideBySideController(state)
+        self.add_value(self._controller.trial_value)
+        self.add_value(self._controller.projection_value)
         self._titles: dict[Recipe, str] = {}
+        self._disagreements: dict[int, set[int]] = {}
         self._listed_rows: list[int] = []
-        self._is_running = False
-        for event in (self._recipe_set.changed, self._controller.changed, state.selection_changed):
-            event.connect(self.invalidate)
-        state.jobs.changed.connect(self._on_jobs_changed)
-
-    def _on_jobs_changed(self) -> None:
-        if self._is_running and not self._controller.is_running:
-            self.invalidate()
-        self._is_running = self._controller.is_running
+        self._focused_row: int | None = None
+        self._recipe_set.changed.connect(self.invalidate)
 
     def get_placeholder_text(self) -> str:
         return self.check_people()
@@ -118,53 +117,55 @@ class SideBySidePage(Page):
         self._gallery.connect_current(self._on_gallery_item_chosen)
         self._gallery_card = Card("Disagreements", self._gallery)
         self._grid.addWidget(self._gallery_card)
-        self._caption = ElidedLabel(role="caption")
-        self._caption.setAccessibleName("Panel note")
-        controls = create_flow(*self._controls.widgets)
-        footer = create_row(self._caption, *self._controls.view_buttons, grow=self._caption)
-        return create_column(controls, self._grid, footer, grow=self._grid, spacing=6)
+        self._note = ElidedLabel(allows_second_line=True)
+        self._note.setAccessibleName("Panel note")
+        self._focus_box = create_checkbox(
+            "Only where they differ",
+            self.invalidate,
+            True,
+            "Shows the few people on whose images the recipes disagree most. Click an image under "
+            "Disagreements to see its people.",
+        )
+        legend = self._controls.legend
+        footer = create_row(legend, *self._controls.view_buttons, grow=legend, spacing=0)
+        controls = create_flow(self._focus_box, *self._controls.widgets)
+        return create_column(controls, self._note, self._grid, footer, grow=self._grid, spacing=4)
 
     def _get_recipes(self) -> dict[Recipe, str]:
         return dict(list(self._recipe_set.get_recipes(False).items())[-_MAX_PANELS:])
 
-    def redraw(self) -> None:
+    def request_values(self) -> None:
         recipes, state = self._get_recipes(), self.state
-        settings = PanelSettings(
-            self.dataset,
-            state.protocol,
-            state.fold_index,
-            tuple(state.visible_labels),
-            self._controls.settings,
-        )
-        self._controller.request_panels(tuple(recipes), settings)
-        trials = self._controller.get_trials()
         # Titles must not distinguish "auto" features from what they resolve to.
         features = state.resolved_recipe.features if state.recipe.features == "auto" else "auto"
         resolved = [r.changed(features=features) if r.features == "auto" else r for r in recipes]
-        self._titles = dict(
-            zip(recipes, create_titles(resolved, list(recipes.values())), strict=True)
+        titles = create_titles(resolved, list(recipes.values()))
+        self._titles = dict(zip(recipes, titles, strict=True))
+        self._controller.request_trials(recipes)
+        people = state.visible_labels
+        self._disagreements = find_disagreements(
+            list(self._controller.get_trials().values()), people
         )
-        if len(self._panels) < len(recipes):  # One per iteration, since each takes a while.
+        if self._disagreements and self._focus_box.isChecked():
+            people = select_disputed_people(self._disagreements, self._focused_row)
+        self._controller.request_projections(people, self._controls.settings)
+
+    def redraw(self) -> None:
+        self._controls.set_dataset(self.dataset)
+        if len(self._panels) < len(self._titles):  # One per iteration, since each takes a while.
             self._add_panel()
             self.invalidate()
             return
-        if len(recipes) != self._panel_count:
-            self._arrange_panels(len(recipes))
+        if len(self._titles) != self._panel_count:
+            self._arrange_panels(len(self._titles))
+        trials = self._controller.get_trials()
         self._draw_panels()
         self._draw_gallery(trials)
-        indices = (index + 1 for index in settings.projection.feature_indices)
-        notes = [
-            *self._find_equivalences(trials),
-            _AXIS_NOTES[settings.projection.kind].format(*indices),
-        ]
-        self._caption.setText(" ".join(notes))
-
-    def _find_equivalences(self, trials: dict[Recipe, Trial]) -> list[str]:
-        notes = (
-            explain_equivalence(one.recipe, other.recipe, np.bincount(one.model.labels))
-            for one, other in combinations(trials.values(), 2)
-        )
-        return list(dict.fromkeys(filter(None, notes)))
+        self._focus_box.setEnabled(bool(self._disagreements))
+        notes = describe_differences(list(trials.values()), self.state.visible_labels)
+        if self._disagreements and self._focus_box.isChecked():
+            notes.insert(1, "The plots show the people most involved.")
+        self._note.setText(" ".join(notes))
 
     def _add_panel(self) -> None:
         self._panels.append(panel := _Panel())
@@ -189,51 +190,53 @@ class SideBySidePage(Page):
     def _draw_panels(self) -> None:
         deadline = time.monotonic() + _DRAWING_SECONDS
         styles = get_method_styles([recipe.method for recipe in self._titles])
-        status = "Training…" if self._controller.is_running else "Cancelled; press Train."
+        results = self._controller.results
         for panel, (recipe, title), style in zip(
             self._panels, self._titles.items(), styles, strict=False
         ):
-            result = self._controller.results.get(recipe)
             panel.set_title(title, style.color)
-            panel.plot.set_selected_rows(self.state.selected_rows)
-            if result is None or not (result.is_final or self._controller.is_running):
-                panel.figures.setText(status)
-                if not panel.result or panel.result.settings.dataset is not self.dataset:
-                    panel.result = None
+            result, shown = results.get(recipe), panel.plot.projection
+            if result is None or (self.is_stopped and not result.is_final):
+                panel.figures.setText("Stopped" if self.is_stopped else "Training…")
+                if self.is_stopped or (shown and shown.dataset is not self.dataset):
                     panel.plot.show_message()
-            elif result is not panel.result and time.monotonic() > deadline:
-                self.invalidate()
-            elif result is not panel.result:
-                self._show_result(panel, result)
+            elif result.trial is None:
+                panel.figures.setText("Failed")
+                panel.plot.show_message(result.error)
+            else:
+                panel.figures.setText(_format_figures(result))
+                details = f"{describe_recipe(result.trial.recipe)}. {_SEPARATION_HELP}"
+                panel.figures.setToolTip(format_tooltip(details))
+                self._draw_plot(panel.plot, result.trial, time.monotonic() > deadline)
 
-    def _show_result(self, panel: _Panel, result: PanelResult) -> None:
-        panel.result = result
-        panel.figures.setText(_format_figures(result) if result.trial else "Failed")
-        if result.trial:
-            details = f"{describe_recipe(result.trial.recipe)}. {_SEPARATION_HELP}"
-            panel.figures.setToolTip(format_tooltip(details))
-        if result.projection:
-            panel.plot.show_projection(result.projection, self.state.person_styles)
-        else:
-            panel.plot.show_message(result.error or "This method has no feature space to plot.")
+    def _draw_plot(self, plot: ScatterPlot, trial: Trial, is_late: bool) -> None:
+        projection = self._controller.get_projection(trial)
+        if not has_feature_space(trial.model):
+            plot.show_message("This method has no feature space to plot.")
+        elif projection is None and self.is_stopped:
+            plot.show_message()
+        elif projection and projection is not plot.projection:
+            if is_late:
+                self.invalidate()
+            else:
+                plot.show_projection(projection, self.state.person_styles)
+        # Until the user selects an image, a disputed one shows each recipe's answer.
+        rows = plot.projection.rows.tolist() if plot.projection else []
+        disputed_rows = [row for row in rows if row in self._disagreements]
+        plot.set_selected_rows(self.state.selected_rows or disputed_rows[:1])
 
     def _draw_gallery(self, trials: dict[Recipe, Trial]) -> None:
         """List the lasso's images, or else those on which the recipes disagree."""
         state, dataset, titles = self.state, self.dataset, self._titles
         styles = state.person_styles
-        names, first = list(dataset.people), next(iter(trials.values()), None)
+        names = list(dataset.people)
         if len(state.selected_rows) > 1:
             rows = list(state.selected_rows)
             self._gallery_card.set_title(f"{format_count(len(rows), 'image')} selected")
         else:
-            indices = find_disagreements(list(trials.values()), state.visible_labels)
-            rows = first.rows[indices].tolist() if first else []
+            rows = list(self._disagreements)
             self._gallery_card.set_title(f"Disagreements: {len(rows):,}")
-        self._gallery.empty_text = (
-            "All recipes agree on the test images of the people shown."
-            if len(trials) > 1
-            else "Compare two or more recipes to see where they disagree."
-        )
+        self._gallery.empty_text = "The images to which the recipes give different names."
 
         def get_item(position: int) -> GalleryItem:
             row = rows[position]
@@ -254,14 +257,12 @@ class SideBySidePage(Page):
         if len(self.state.selected_rows) > 1:
             self._on_row_hovered(self._listed_rows[index])
         else:
-            self._on_rows_selected([self._listed_rows[index]])
+            self._focused_row = self._listed_rows[index]
+            self._on_rows_selected([self._focused_row])
 
     def _on_rows_selected(self, rows: list[int]) -> None:
-        if all(
-            p.result.settings.dataset is self.state.dataset
-            for p in self._panels[: self._panel_count]
-            if p.result
-        ):
+        projections = (panel.plot.projection for panel in self._panels[: self._panel_count])
+        if all(each.dataset is self.state.dataset for each in projections if each):
             self.state.select_rows(rows)
 
     def _on_row_hovered(self, row: int | None) -> None:
@@ -307,16 +308,18 @@ class SideBySidePage(Page):
             assert trial is not None
             recipes.append(trial.recipe.as_dict())
             rows.append([title, trial.accuracy, 1000 * trial.model.seconds, result.separation])
-            if result.projection:
+            if projection := self._controller.get_projection(trial):
                 chart_title = f"{title}: {trial.accuracy:.1f}%"
-                charts.append(result.projection.create_chart(chart_title, self.state.person_styles))
+                styles, coloring = self.state.person_styles, self._controls.coloring
+                charts.append(projection.create_chart(chart_title, styles, coloring=coloring))
         if not rows:
             return None
         caption = self._create_caption()
         heading = ["Recipe", "Accuracy (%)", "Training (ms)", "Separation"]
         table = Table("Side by side", heading, rows, caption=f"{caption} {_SEPARATION_HELP}")
-        figures = [Panels("Feature spaces", charts, f"{caption} {MARKER_LEGEND}")] if charts else []
-        return Report("Side by side", [caption, self._caption.text()], [table], figures, recipes)
+        notes = [caption, MARKER_LEGEND, *(f"{chart.title}. {chart.caption}" for chart in charts)]
+        figures = [Panels("Feature spaces", charts, " ".join(notes))] if charts else []
+        return Report("Side by side", [caption, self._note.text()], [table], figures, recipes)
 
     def get_command(self) -> str:
         recipes, source = tuple(self._get_recipes()), self.state.get_command_source()

@@ -1,18 +1,18 @@
 """Point markers, drawn from cached sprites."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import lru_cache
-from itertools import repeat
 from typing import Literal
 
+import numpy as np
 import pyqtgraph as pg
 from pyqtgraph.graphicsItems.ScatterPlotItem import Symbols
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPixmap, QPolygonF, QTransform
 
 from workbench.gui import theme
-from workbench.reporting.styles import PERSON_COLORS, SYMBOLS, Style, get_person_style
+from workbench.reporting.styles import PERSON_COLORS, STYLE_COUNT, Style
 from workbench.utils.arrays import Array, group_indices
 
 type MarkerFill = Literal["solid", "hollow", "outlined"]
@@ -20,7 +20,6 @@ type MarkerFill = Literal["solid", "hollow", "outlined"]
 # Beyond this count, markers overlap too much to show their shapes, and sprites are slow.
 MAX_SHAPED_MARKERS = 1500
 _SPRITE_PADDING = 2
-_STYLE_COUNT = len(PERSON_COLORS) * len(SYMBOLS)
 
 
 def create_polygon(pixels: Array) -> QPolygonF:
@@ -74,47 +73,36 @@ def _create_sprite(
     return sprite
 
 
-def _get_sprite_context(painter: QPainter, fill: MarkerFill) -> tuple[str, float]:
-    outline_color = theme.get_color("text").name() if fill == "outlined" else ""
-    return outline_color, painter.device().devicePixelRatioF()
-
-
-def _draw_sprites(painter: QPainter, pixels: Array, sprites: Iterable[QPixmap], size: int) -> None:
-    corners = (pixels - size / 2 - _SPRITE_PADDING).round().astype(int).tolist()
-    for (left, top), sprite in zip(corners, sprites, strict=False):
-        painter.drawPixmap(left, top, sprite)
-
-
 def draw_markers(
-    painter: QPainter, pixels: Array, style: Style, size: int, fill: MarkerFill = "solid"
+    painter: QPainter,
+    pixels: Array,
+    style_indices: Array,
+    get_style: Callable[[int], Style],
+    size: int,
+    fill: MarkerFill = "solid",
 ) -> None:
-    """Draw one style's marker at each of `pixels`, of shape (n, 2)."""
+    """Draw a marker at each of `pixels`, of shape (n, 2), in the style of its index."""
     if len(pixels) > MAX_SHAPED_MARKERS:
-        _draw_dots(painter, pixels, style.color, min(size, 3))
-    elif len(pixels):
-        sprite = _create_sprite(style, size, fill, *_get_sprite_context(painter, fill))
-        _draw_sprites(painter, pixels, repeat(sprite), size)
-
-
-def draw_person_markers(
-    painter: QPainter, pixels: Array, style_indices: Array, size: int, fill: MarkerFill = "solid"
-) -> None:
-    """Draw a marker at each of `pixels` in the person style at the same index."""
-    if len(pixels) > MAX_SHAPED_MARKERS:
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         for indices in group_indices(style_indices % len(PERSON_COLORS)):
-            color = get_person_style(int(style_indices[indices[0]])).color
-            _draw_dots(painter, pixels[indices], color, min(size, 5) - 1)
-    elif len(pixels):
-        context, keys = _get_sprite_context(painter, fill), (style_indices % _STYLE_COUNT).tolist()
-        sprites = {
-            key: _create_sprite(get_person_style(key), size, fill, *context) for key in set(keys)
-        }
-        _draw_sprites(painter, pixels, map(sprites.__getitem__, keys), size)
+            color = get_style(int(style_indices[indices[0]])).color
+            painter.setPen(QPen(QColor(color), min(size, 5) - 1))
+            painter.drawPoints(create_polygon(pixels[indices]))
+        painter.restore()
+        return
+    outline_color = theme.get_color("text").name() if fill == "outlined" else ""
+    pixel_ratio, keys = painter.device().devicePixelRatioF(), (style_indices % STYLE_COUNT).tolist()
+    sprites = {
+        key: _create_sprite(get_style(key), size, fill, outline_color, pixel_ratio)
+        for key in set(keys)
+    }
+    corners = (pixels - size / 2 - _SPRITE_PADDING).round().astype(int).tolist()
+    for (left, top), key in zip(corners, keys, strict=True):
+        painter.drawPixmap(left, top, sprites[key])
 
 
-def _draw_dots(painter: QPainter, pixels: Array, color: str, size: int) -> None:
-    painter.save()
-    painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
-    painter.setPen(QPen(QColor(color), size))
-    painter.drawPoints(create_polygon(pixels))
-    painter.restore()
+def draw_uniform_markers(
+    painter: QPainter, pixels: Array, style: Style, size: int, fill: MarkerFill
+) -> None:
+    draw_markers(painter, pixels, np.zeros(len(pixels), int), lambda _: style, size, fill)

@@ -1,11 +1,21 @@
 """The interactive scatter plot of a projection."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, QTimer, Signal
-from PySide6.QtGui import QImage, QKeyEvent, QMouseEvent, QPainter, QPen, QPixmap, QPolygonF
+from PySide6.QtGui import (
+    QFontMetrics,
+    QImage,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPen,
+    QPixmap,
+    QPolygonF,
+)
 
 from workbench.feature_space.decision_regions import DecisionRegions
 from workbench.feature_space.projection import ScatterProjection
@@ -32,6 +42,7 @@ KEYBOARD_HELP = (
 _HIT_RADIUS = 10
 _MAX_CLICK_DISTANCE = 4
 _ZOOM_STEP = 1.5
+_TRAIL_LENGTH = 20
 _Key, _Modifier = Qt.Key, Qt.KeyboardModifier
 _ARROW_DIRECTIONS = {
     _Key.Key_Left: (-1, 0),
@@ -42,12 +53,16 @@ _ARROW_DIRECTIONS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Trail:
-    """A live face's recent positions, of shape (n, 2), and its person's style index if known."""
+class LiveFace:
+    """A face's `features` in the plot's space, and its person's style index if it is known."""
 
-    positions: Array
+    features: Array
     style: int | None
     caption: str
+
+
+def _create_nearest_pen() -> QPen:
+    return QPen(theme.get_color("accent"), 2.5)
 
 
 class ScatterPlot(PlotView):
@@ -75,7 +90,8 @@ class ScatterPlot(PlotView):
         self._region_opacity = 1.0
         self._hovered_row: int | None = None
         self._cross: Array | None = None
-        self._trails: Sequence[Trail] = ()
+        self._live_faces: Mapping[int, LiveFace] = {}
+        self._trails: dict[int, deque[Array]] = {}
         self._fitted_bounds: Array = np.array([[-1.0, -1.0], [1.0, 1.0]])
         self._is_view_manual = self._is_lasso_mode = False
         self._press_position = QPointF()
@@ -88,7 +104,8 @@ class ScatterPlot(PlotView):
         if compact:
             for axis in self.axes.values():
                 axis.hide()
-            self.plot_layout.setContentsMargins(0, 0, 0, 0)
+        side, top = 0 if compact else 2, QFontMetrics(theme.get_font("caption")).height() + 2
+        self.plot_layout.setContentsMargins(side, top, side, side)
 
     def apply_theme(self) -> None:
         super().apply_theme()
@@ -113,6 +130,8 @@ class ScatterPlot(PlotView):
         self._styles = (
             np.arange(person_count) if person_styles is None else np.asarray(person_styles)
         )
+        if projection is not previous:
+            self._live_faces, self._trails = {}, {}
         self._cross = None
         if not self._is_compact:
             self.set_axis_titles(*projection.axis_titles)
@@ -146,8 +165,16 @@ class ScatterPlot(PlotView):
     def regions(self) -> DecisionRegions | None:
         return self._regions[0] if self._regions else None
 
-    def show_trails(self, trails: Sequence[Trail]) -> None:
-        self._trails = trails
+    def show_live_faces(self, faces: Mapping[int, LiveFace]) -> None:
+        """Move each of `faces`, by track, to its position in the projection, leaving a trail."""
+        if self.projection is None:
+            return
+        self._live_faces = faces
+        self._trails = {key: self._trails.get(key, deque(maxlen=_TRAIL_LENGTH)) for key in faces}
+        for key, face in faces.items():
+            trail, position = self._trails[key], self.projection.transform_points(face.features)
+            if not trail or not np.array_equal(trail[-1], position):
+                trail.append(position)
         self.viewport().update()
 
     def set_options(self, options: ScatterOptions) -> None:
@@ -347,8 +374,8 @@ class ScatterPlot(PlotView):
         self._update_layer(self.projection, rect)
         painter.drawPixmap(0, 0, self._layer)
         painter.setClipRect(rect)
-        self._paint_trails(painter, rect)
-        self._paint_selection(painter, self.projection)
+        self._paint_live_faces(painter, self.projection, rect)
+        self._paint_selection(painter, self.projection, rect)
         self._paint_hovered_face(painter, self.projection, rect)
         if self._lasso is not None:
             painter.setPen(QPen(theme.get_color("accent"), 1.5, Qt.PenStyle.DashLine))
@@ -379,6 +406,7 @@ class ScatterPlot(PlotView):
         size = self.viewport().size()
         self._layer = create_transparent_pixmap(size.width(), size.height(), pixel_ratio)
         with QPainter(self._layer) as painter:
+            self._paint_fidelity(painter, projection, rect)
             painter.setClipRect(rect)
             if self._regions:
                 regions, image = self._regions
@@ -395,23 +423,47 @@ class ScatterPlot(PlotView):
         if self.renderer.has_pending_faces:
             self._repaint_timer.start()
 
-    def _paint_trails(self, painter: QPainter, rect: QRectF) -> None:
+    def _paint_fidelity(
+        self, painter: QPainter, projection: ScatterProjection, rect: QRectF
+    ) -> None:
+        """Say above the plot how much of the space it keeps, in as many clauses as fit."""
+        painter.setFont(theme.get_font("caption"))
+        painter.setPen(theme.get_color("muted"))
+        metrics, clauses = painter.fontMetrics(), projection.describe_fidelity()
+        while len(clauses) > 1 and metrics.horizontalAdvance("".join(clauses)) > rect.width():
+            clauses.pop()
+        text = metrics.elidedText("".join(clauses), Qt.TextElideMode.ElideRight, int(rect.width()))
+        painter.drawText(QPointF(rect.left(), metrics.ascent()), text)
+
+    def _join_prototype(self, painter: QPainter, point: QPointF, label: int, pen: QPen) -> None:
+        assert self.projection is not None
+        painter.setPen(pen)
+        for end in self.map_to_pixels(self.projection.prototypes[self.projection.people == label]):
+            painter.drawLine(point, QPointF(*end.clip(-1e4, 1e4)))
+
+    def _paint_live_faces(
+        self, painter: QPainter, projection: ScatterProjection, rect: QRectF
+    ) -> None:
         low, high = np.reshape(np.array(rect.adjusted(12, 12, -12, -12).getCoords()), (2, 2))
-        for trail in self._trails:
-            path = self.map_to_pixels(trail.positions).clip(low, high)
+        for key, face in self._live_faces.items():
+            path = self.map_to_pixels(np.array(self._trails[key])).clip(low, high)
+            if projection.full_prototypes:
+                (label,) = projection.full_prototypes.find_nearest_labels(face.features[None])
+                self._join_prototype(painter, QPointF(*path[-1]), label, _create_nearest_pen())
             color = theme.get_color("text")
-            if trail.style is not None:
-                color = theme.get_person_color(trail.style)
+            if face.style is not None:
+                color = theme.get_person_color(face.style)
             painter.setPen(QPen(theme.with_alpha(color, 150), 2))
             painter.drawPolyline(create_polygon(path))
             painter.setPen(QPen(color, 3))
             painter.setBrush(theme.get_color("base"))
             painter.drawEllipse(QPointF(*path[-1]), 7, 7)
-            draw_tag(painter, truncate_text(trail.caption, 20), QPointF(*path[-1]), rect)
+            draw_tag(painter, truncate_text(face.caption, 20), QPointF(*path[-1]), rect)
 
-    def _paint_selection(self, painter: QPainter, projection: ScatterProjection) -> None:
-        """Frame the current image, and connect it to its true and its predicted prototype."""
-        painter.setBrush(Qt.BrushStyle.NoBrush)
+    def _paint_selection(
+        self, painter: QPainter, projection: ScatterProjection, rect: QRectF
+    ) -> None:
+        """Frame the current image, and join it to its own, predicted and nearest prototypes."""
         frame_pen = QPen(theme.get_color("text"), 2)
         if self._cross is not None:
             x, y = self.map_to_pixels(self._cross)
@@ -421,16 +473,18 @@ class ScatterPlot(PlotView):
             if row is None or (index := self._find_index(row)) is None:
                 continue
             point = QPointF(*self.map_to_pixels(projection.points[index]))
-            pens = {
-                projection.predicted_labels[index]: QPen(
-                    theme.get_color("error"), 1.5, Qt.PenStyle.DashLine
-                ),
-                projection.dataset.labels[row]: QPen(theme.get_color("text", 170), 1.2),
-            }
-            for label, pen in pens.items():
-                for end in self.map_to_pixels(projection.prototypes[projection.people == label]):
-                    painter.setPen(pen)
-                    painter.drawLine(point, QPointF(*end.clip(-1e4, 1e4)))
+            own, nearest = projection.dataset.labels[row], projection.nearest_labels[index]
+            own_pen = QPen(theme.get_color("text", 170), 1.2, Qt.PenStyle.DotLine)
+            self._join_prototype(painter, point, own, own_pen)
+            if projection.full_prototypes:
+                self._join_prototype(painter, point, nearest, _create_nearest_pen())
+                if nearest >= 0 and nearest not in projection.people:
+                    name = list(projection.dataset.people)[nearest]
+                    draw_tag(painter, f"Nearest: {name} (not shown)", point, rect)
+            if projection.is_error[index]:
+                error_pen = QPen(theme.get_color("error"), 1.5, Qt.PenStyle.DashLine)
+                self._join_prototype(painter, point, projection.predicted_labels[index], error_pen)
+            painter.setBrush(Qt.BrushStyle.NoBrush)
             painter.setPen(frame_pen)
             box = self.renderer.face_boxes.get(
                 row, QRectF(point - QPointF(6, 6), point + QPointF(6, 6))
@@ -441,7 +495,7 @@ class ScatterPlot(PlotView):
         self, painter: QPainter, projection: ScatterProjection, rect: QRectF
     ) -> None:
         index = self._find_index(self._hovered_row)
-        if index is None or not self._is_compact or not self.underMouse():
+        if index is None or not (self._is_compact and self.underMouse()):
             return
         x, y = self.map_to_pixels(projection.points[index])
         left = x + 14 if x + 85 < rect.right() else x - 83

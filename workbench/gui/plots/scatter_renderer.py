@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PySide6.QtCore import QLineF, QPointF, QRectF
-from PySide6.QtGui import QImage, QPainter, QPen
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QPainter, QPen
 
+from workbench.detection.face import Face
+from workbench.feature_space.coloring import Coloring
 from workbench.feature_space.decision_regions import DecisionRegions
 from workbench.feature_space.projection import ScatterProjection
 from workbench.gui import theme
@@ -16,15 +18,14 @@ from workbench.gui.plots.label_layout import (
     select_disjoint_boxes,
     select_sparse_points,
 )
-from workbench.gui.plots.markers import MarkerFill, draw_markers, draw_person_markers
+from workbench.gui.plots.markers import MarkerFill, draw_markers, draw_uniform_markers
 from workbench.gui.plots.sprites import (
     FACE_ASPECT_RATIO,
     FACE_PADDING,
     FaceSprites,
-    create_name_sprite,
     get_face_width,
 )
-from workbench.reporting.styles import ERROR_STYLE
+from workbench.reporting.styles import ERROR_STYLE, NEUTRAL_STYLE, Style, get_person_style
 from workbench.utils.arrays import Array
 
 MAX_CALLOUT_COUNT = 16
@@ -44,6 +45,7 @@ _ELLIPSE_RADIUS = 2  # In standard deviations.
 class ScatterOptions:
     shows_faces: bool = True
     shows_ellipses: bool = False
+    coloring: Coloring | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +65,31 @@ class ScatterScene:
     def bounds(self) -> Array:
         return np.array(self.rect.getCoords())
 
+    @property
+    def coloring(self) -> Coloring | None:
+        coloring = self.options.coloring
+        return coloring if coloring and coloring.dataset is self.projection.dataset else None
+
+    def get_image_style_indices(self, rows: Array) -> Array:
+        labels = self.projection.dataset.labels
+        return self.coloring.indices[rows] if self.coloring else self.styles[labels[rows]]
+
+    def get_image_style(self, index: int) -> Style:
+        return self.coloring.styles[index] if self.coloring else get_person_style(index)
+
+    def get_prototype_style(self, index: int) -> Style:
+        """While color means a metadata value, whatever stands for a person is gray."""
+        return NEUTRAL_STYLE if self.coloring else get_person_style(index)
+
+    def get_person_style(self, label: int) -> Style:
+        return self.get_prototype_style(int(self.styles[label]))
+
     def get_face_height(self, count: int, area_share: float) -> int:
         """Return the height at which `count` faces cover `area_share`; 0 if none are drawn."""
         area = area_share * self.rect.width() * self.rect.height() / max(count, 1)
         height = min((area / FACE_ASPECT_RATIO) ** 0.5, self.rect.height() / 6, _MAX_FACE_HEIGHT)
-        return (
-            int(height // 4 * 4) if self.options.shows_faces and height >= _MIN_FACE_HEIGHT else 0
-        )
+        shows_faces = self.options.shows_faces
+        return int(height // 4 * 4) if shows_faces and height >= _MIN_FACE_HEIGHT else 0
 
     def find_visible(self, pixels: Array) -> Array:
         bounds = self.bounds
@@ -115,37 +135,43 @@ def _paint_ellipses(painter: QPainter, scene: ScatterScene) -> None:
     order = np.argsort(-counts[visible_labels], kind="stable")
     for label in visible_labels[order[:_MAX_ELLIPSE_COUNT]].tolist():
         center, radii, angle = compute_ellipse(scene.points[labels == label])
-        style = int(scene.styles[label])
+        color = scene.get_person_style(label).color
         painter.save()
         painter.translate(*center.tolist())
         painter.rotate(angle)
-        painter.setPen(QPen(theme.get_person_color(style, 130), 1))
-        painter.setBrush(theme.get_person_color(style, 22))
+        painter.setPen(QPen(theme.with_alpha(color, 130), 1))
+        painter.setBrush(theme.with_alpha(color, 22))
         painter.drawEllipse(QPointF(), *radii.clip(1, 1e4).tolist())
         painter.restore()
 
 
 def _paint_images(painter: QPainter, scene: ScatterScene, is_drawn: Array, size: int) -> None:
     projection, points = scene.projection, scene.points
-    styles = scene.styles[projection.labels]
+    styles = scene.get_image_style_indices(projection.rows)
     is_training, is_error = projection.is_training, projection.is_error
     for mask, opacity in ((is_drawn & scene.is_dimmed, 0.18), (is_drawn & ~scene.is_dimmed, 1)):
         if not mask.any():
             continue
         painter.setOpacity(opacity)
         training, test = mask & is_training, mask & ~is_training
-        draw_person_markers(painter, points[training], styles[training], size, "hollow")
-        draw_person_markers(painter, points[test], styles[test], size)
+        draw_markers(
+            painter, points[training], styles[training], scene.get_image_style, size, "hollow"
+        )
+        draw_markers(painter, points[test], styles[test], scene.get_image_style, size)
         errors = points[mask & is_error][:_MAX_ERROR_RINGS]
         has_many_errors = len(errors) > 100  # Full rings would hide everything else.
         painter.setOpacity(opacity * (0.35 if has_many_errors else 1))
-        draw_markers(painter, errors, ERROR_STYLE, size + (4 if has_many_errors else 8), "hollow")
+        draw_uniform_markers(
+            painter, errors, ERROR_STYLE, size + (4 if has_many_errors else 8), "hollow"
+        )
     painter.setOpacity(1)
 
 
 def _paint_prototypes(painter: QPainter, scene: ScatterScene, indices: Array, size: int) -> None:
     styles = scene.styles[scene.projection.people[indices]]
-    draw_person_markers(painter, scene.prototypes[indices], styles, size, "outlined")
+    draw_markers(
+        painter, scene.prototypes[indices], styles, scene.get_prototype_style, size, "outlined"
+    )
 
 
 def _place_prototype_faces(scene: ScatterScene, indices: Array) -> tuple[Array, Array]:
@@ -215,16 +241,9 @@ class ScatterRenderer:
             _paint_prototypes(painter, scene, people, size + 5)
 
     def _draw_face(
-        self,
-        painter: QPainter,
-        scene: ScatterScene,
-        row: int,
-        rect: QRectF,
-        fill: MarkerFill | None,
+        self, painter: QPainter, face: Face, rect: QRectF, style: Style, fill: MarkerFill | None
     ) -> None:
-        dataset = scene.projection.dataset
-        style = int(scene.styles[dataset.labels[row]])
-        if sprite := self._sprites.get_sprite(dataset.faces[row], int(rect.height()), style, fill):
+        if sprite := self._sprites.get_sprite(face, int(rect.height()), style, fill):
             painter.drawPixmap(int(rect.x()) - FACE_PADDING, int(rect.y()) - FACE_PADDING, sprite)
 
     def _paint_prototype_faces(
@@ -233,7 +252,8 @@ class ScatterRenderer:
         labels, rows = scene.projection.people[indices], scene.projection.example_rows[indices]
         for label, row, box in zip(labels.tolist(), rows.tolist(), boxes.tolist(), strict=True):
             self.prototype_boxes[label] = rect = _create_rect(box)
-            self._draw_face(painter, scene, row, rect, "outlined")
+            face = scene.projection.dataset.faces[row]
+            self._draw_face(painter, face, rect, scene.get_person_style(label), "outlined")
 
     def _paint_image_faces(
         self, painter: QPainter, scene: ScatterScene, is_visible: Array
@@ -255,9 +275,13 @@ class ScatterRenderer:
         for index, box in zip(indices.tolist(), boxes.tolist(), strict=True):
             row = int(projection.rows[index])
             self.face_boxes[row] = rect = _create_rect(box)
-            self._draw_face(painter, scene, row, rect, "hollow" if is_training[index] else "solid")
+            style = scene.get_image_style(
+                int(scene.get_image_style_indices(projection.rows[index]))
+            )
+            fill: MarkerFill = "hollow" if is_training[index] else "solid"
+            self._draw_face(painter, projection.dataset.faces[row], rect, style, fill)
         error_corners = boxes[is_error[indices]][:, [0, 3]] + (1, -1)
-        draw_markers(painter, error_corners, ERROR_STYLE, 19, "hollow")
+        draw_uniform_markers(painter, error_corners, ERROR_STYLE, 19, "hollow")
         return boxes
 
     def _get_previous_choices(
@@ -286,16 +310,15 @@ class ScatterRenderer:
         face_height = includes_faces * scene.get_face_height(len(indices), _FACE_AREA_SHARE)
         face_width = get_face_width(face_height)
         labels, all_names = projection.people[indices].tolist(), list(projection.dataset.people)
-        text_style = (
-            "caption" if face_height < 56 else "body",
-            130 if includes_faces else 90,
-            (theme.get_color("text").rgba(), theme.get_color("base", 200).rgba()),
-            painter.device().devicePixelRatioF(),
+        painter.setFont(theme.get_font("caption" if face_height < 56 else "body"))
+        metrics, max_width = painter.fontMetrics(), 130 if includes_faces else 90
+        elision = Qt.TextElideMode.ElideMiddle
+        names = [metrics.elidedText(all_names[label], elision, max_width) for label in labels]
+        widths, text_height = (
+            [metrics.horizontalAdvance(name) + 4 for name in names],
+            metrics.height(),
         )
-        names = [create_name_sprite(all_names[label], *text_style) for label in labels]
-        sizes = np.array(
-            [(max(width, face_width), face_height + height) for _, width, height in names]
-        )
+        sizes = np.array([(max(width, face_width), face_height + text_height) for width in widths])
         boxes, choices = place_labels(
             anchors,
             np.maximum(radii - 6, 0),
@@ -311,14 +334,18 @@ class ScatterRenderer:
         ends = anchors.clip(boxes[:, :2], boxes[:, 2:])
         starts = ends.clip(anchors - radii, anchors + radii)
         for index in np.flatnonzero((choices >= 0) & (np.hypot(*(ends - starts).T) > 5)).tolist():
-            painter.setPen(theme.get_person_color(int(scene.styles[labels[index]])))
+            painter.setPen(QColor(scene.get_person_style(labels[index]).color))
             painter.drawLine(QLineF(*starts[index].tolist(), *ends[index].tolist()))
         for index in np.flatnonzero(choices >= 0).tolist():
             self.label_boxes[labels[index]] = rect = _create_rect(boxes[index].tolist())
-            (sprite, width, _), center_x, top = names[index], int(rect.center().x()), int(rect.y())
-            painter.drawPixmap(center_x - width // 2, top + face_height, sprite)
+            center_x, top, width = int(rect.center().x()), int(rect.y()), widths[index]
+            text_rect = QRectF(center_x - width // 2, top + face_height, width, text_height)
+            painter.fillRect(text_rect.adjusted(0, 1, 0, -1), theme.get_color("base", 200))
+            painter.setPen(theme.get_color("text"))
+            painter.drawText(text_rect, Qt.AlignmentFlag.AlignCenter, names[index])
             if face_height:
+                face = projection.dataset.faces[projection.example_rows[indices[index]]]
                 face_rect = QRectF(center_x - face_width // 2, top, face_width, face_height)
                 self._draw_face(
-                    painter, scene, projection.example_rows[indices[index]], face_rect, None
+                    painter, face, face_rect, scene.get_person_style(labels[index]), None
                 )

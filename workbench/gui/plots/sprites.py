@@ -1,17 +1,16 @@
-"""Pre-rendered faces and names, so that a frame of the scatter plot is mostly pixel copies."""
+"""Pre-rendered faces, so that a frame of the scatter plot is mostly pixel copies."""
 
 import time
-from functools import lru_cache
 
 import numpy as np
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QFontMetrics, QPainter, QPen, QPixmap
+from PySide6.QtGui import QColor, QPainter, QPen, QPixmap
 
 from workbench.detection.face import PORTRAIT_SIZE, Face
 from workbench.gui import theme
-from workbench.gui.plots.markers import MarkerFill, create_transparent_pixmap, draw_markers
+from workbench.gui.plots.markers import MarkerFill, create_transparent_pixmap, draw_uniform_markers
 from workbench.gui.widgets.images import create_qimage
-from workbench.reporting.styles import get_person_style
+from workbench.reporting.styles import Style
 
 FACE_ASPECT_RATIO = PORTRAIT_SIZE[0] / PORTRAIT_SIZE[1]
 FACE_PADDING = 6  # Room around the face for its border and its marker.
@@ -25,9 +24,9 @@ def get_face_width(height: int) -> int:
 
 
 def _render_face(
-    face: Face, height: int, style_index: int, fill: MarkerFill | None, pixel_ratio: float
+    face: Face, height: int, style: Style, fill: MarkerFill | None, pixel_ratio: float
 ) -> QPixmap:
-    style, width = get_person_style(style_index), get_face_width(height)
+    width = get_face_width(height)
     rect = QRectF(FACE_PADDING, FACE_PADDING, width, height)
     sprite = create_transparent_pixmap(
         width + 2 * FACE_PADDING, height + 2 * FACE_PADDING, pixel_ratio
@@ -41,12 +40,14 @@ def _render_face(
         painter.setPen(QPen(QColor(style.color), 2))
         painter.drawRoundedRect(rect, 2, 2)
         if fill:
-            draw_markers(painter, np.array([[rect.left() + 1, rect.bottom() - 1]]), style, 10, fill)
+            draw_uniform_markers(
+                painter, np.array([[rect.left() + 1, rect.bottom() - 1]]), style, 10, fill
+            )
     return sprite
 
 
 class FaceSprites:
-    """Faces with a border in their person's color. Reading is limited in time per frame."""
+    """Faces with a border in their style's color. Reading is limited in time per frame."""
 
     def __init__(self) -> None:
         self._sprites: dict[tuple, QPixmap] = {}
@@ -58,10 +59,10 @@ class FaceSprites:
         self.is_incomplete = False
 
     def get_sprite(
-        self, face: Face, height: int, style_index: int, fill: MarkerFill | None
+        self, face: Face, height: int, style: Style, fill: MarkerFill | None
     ) -> QPixmap | None:
         """Return the face with a marker of `fill` at its corner, or None after the deadline."""
-        key = face.digest, height, style_index, fill, self._context
+        key = face.digest, height, style, fill, self._context
         if key not in self._sprites:
             self._deadline = self._deadline or time.monotonic() + _LOAD_SECONDS
             if time.monotonic() > self._deadline:
@@ -69,23 +70,5 @@ class FaceSprites:
                 return None
             if len(self._sprites) >= _MAX_CACHED_FACES:
                 self._sprites.clear()
-            self._sprites[key] = _render_face(face, height, style_index, fill, self._context[0])
+            self._sprites[key] = _render_face(face, height, style, fill, self._context[0])
         return self._sprites[key]
-
-
-@lru_cache(1024)
-def create_name_sprite(
-    name: str, role: str, max_width: int, colors: tuple[int, int], pixel_ratio: float
-) -> tuple[QPixmap, int, int]:
-    """Return `name` with its width and height. `colors` are RGBA values of text and background."""
-    font = theme.get_font(role)
-    metrics = QFontMetrics(font)
-    text = metrics.elidedText(name, Qt.TextElideMode.ElideMiddle, max_width)
-    width, height = metrics.horizontalAdvance(text) + 4, metrics.height()
-    sprite = create_transparent_pixmap(width, height, pixel_ratio)
-    with QPainter(sprite) as painter:
-        painter.fillRect(0, 1, width, height - 2, QColor.fromRgba(colors[1]))
-        painter.setFont(font)
-        painter.setPen(QColor.fromRgba(colors[0]))
-        painter.drawText(QRectF(0, 0, width, height), Qt.AlignmentFlag.AlignCenter, text)
-    return sprite, width, height

@@ -68,7 +68,7 @@ class _GalleryDelegate(QStyledItemDelegate):
         self._gallery = gallery
 
     def sizeHint(self, option: Any, index: Any) -> QSize:
-        return self._gallery.item_size
+        return self._gallery.item_size.boundedTo(self._gallery.gridSize())
 
     @guard_override
     def paint(self, painter: QPainter, option: Any, index: Any) -> None:
@@ -181,9 +181,8 @@ class FaceGallery(QListView):
         if self.isWrapping():
             # Qt reserves the scroll bar's width when it wraps, whether or not the bar shows.
             width = self.contentsRect().width() - self.verticalScrollBar().sizeHint().width() - 4
-            cell.setWidth(
-                min(max(cell.width(), width // max(1, width // cell.width())), cell.width() + 40)
-            )
+            column_width = width // max(1, width // cell.width())
+            cell.setWidth(max(1, min(column_width, cell.width() + 40)))
         if cell != self.gridSize():
             self.setGridSize(cell)
 
