@@ -66,15 +66,13 @@ def test_shared_measures_give_the_scores_of_a_full_fit(small_dataset, feature_ca
     assert scores == pytest.approx(expected, abs=1e-4)
 
 
-def test_other_decisions_unequal_classes_and_singular_matrices_get_a_full_fit(
-    small_dataset, feature_cache
-):
+def test_unequal_classes_get_a_full_fit_and_a_singular_matrix_a_note(small_dataset, feature_cache):
     (split,) = SplitProtocol("first", 9).create_splits(small_dataset)
-    assert not get_sharing_key(small_dataset, WAVELET.changed(decision="distance"), split)
     assert not get_sharing_key(small_dataset, WAVELET, Split(split.train[4:], split.test))
     recipe = WAVELET.changed(kernel="linear", ridge=0, image_size="8x8")
     key = get_sharing_key(small_dataset, recipe, split)
-    assert LabelScorer(small_dataset, key, split, feature_cache).compute_scores(recipe) is None
+    _, notes = LabelScorer(small_dataset, key, split, feature_cache).compute_scores(recipe)
+    assert "ridge was raised" in notes[0]
 
 
 def test_the_training_size_can_be_swept_for_the_eer(session_dataset, run_experiment):

@@ -1,4 +1,4 @@
-"""The explanation pages, the Bases page and the occlusion dialog, through clicks and keys."""
+"""The explanation pages and the occlusion dialog, through clicks and keys."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QPushButton, QSlider
 
 from testkit.driver import wait_until
 from workbench.gui.occlusion_dialog import open_recognizer_occlusion, open_trial_occlusion
-from workbench.gui.widgets.image_grid import EnlargementDialog
 
 
 def get_figure(page):
@@ -83,39 +82,6 @@ def test_play_replays_the_iterations(ui):
     QTest.keyClick(slider, Qt.Key.Key_End)
     wait_until(lambda: ui.find_widgets("Play", QPushButton))
     assert get_figure(page) is frames[-1].figures[0]
-
-
-def test_bases_are_compared_named_and_enlarged(ui):
-    page = ui.show_page("basis")
-    ui.wait_until_idle()
-    ui.click_button("Fisherfaces")
-    ui.click_button("ICA")
-    grid = page.image_grid
-    expected = ["DCV, Pixels", "Eigenfaces, Pixels", "Fisherfaces, Pixels"]
-    assert grid.montage.row_labels[1:] == expected
-    assert [len(figure.row_labels) for figure in page.get_report().figures] == [4, 4, 4]
-    position = grid.get_cell_rect(grid.montage.columns).center().toPoint()
-    QTest.mouseClick(grid, Qt.MouseButton.LeftButton, pos=position)
-    dialog = grid.findChild(EnlargementDialog)
-    assert dialog.caption_label.text() == "DCV, Pixels: Basis 1"
-    click_dialog_button(dialog, "Next")
-    assert dialog.caption_label.text() == "DCV, Pixels: Basis 2"
-    click_dialog_button(dialog, "Close")
-
-
-def test_reconstruction_follows_the_selected_image_by_keyboard(ui):
-    page = ui.show_page("basis")
-    ui.wait_until_idle()
-    ui.click_button("Reconstructions")
-    ui.type_text("Image", "6")
-    ui.wait_until_idle()
-    assert ui.state.current_row == 5
-    assert page.image_grid.montage.caption.startswith(ui.state.dataset.get_caption(5))
-    QTest.keyClick(page.image_grid, Qt.Key.Key_Down)
-    QTest.keyClick(page.image_grid, Qt.Key.Key_Return)
-    dialog = page.image_grid.findChild(EnlargementDialog)
-    assert dialog.caption_label.text().startswith("DCV, Pixels, RMSE")
-    click_dialog_button(dialog, "Close")
 
 
 def test_occlusion_dialog_explains_a_match_and_exports_it(ui, tmp_path):

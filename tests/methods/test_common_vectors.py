@@ -36,7 +36,7 @@ def create_reference_kernel(settings):
 
 
 def compute_distances(model, probes):
-    return -model.matcher_.score_features(model.transform(probes))
+    return -model.discriminants_.matcher.score_features(model.transform(probes))
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from workbench import KDCV
 from workbench.methods.registry import METHODS
 from workbench.utils import progress
 
-SPECS = [spec for spec in METHODS.values() if not spec.is_plugin]
+SPECS = [spec for spec in METHODS.values() if spec.has_feature_space]
 
 each_method = pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 # Some of these inputs are Gaussian noise, which has no independent components to converge to.

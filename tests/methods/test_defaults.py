@@ -17,7 +17,7 @@ from workbench.recognition.training.fusion import apply_fusion_weights, compute_
 
 
 def predict_rows(model, dataset, rows, cache):
-    scores = model.score_features(model.transform_rows(dataset, rows, cache))
+    scores = model.score_rows(dataset, rows, cache)
     return model.classes[scores.argmax(axis=1)]
 
 

@@ -65,7 +65,7 @@ def test_a_packed_and_extended_factor_solves_the_whole_system():
     X, right = rng.normal(size=(700, 30)), rng.normal(size=(700, 2))
     matrix = X @ X.T
     factor = CholeskyFactor.factorize(matrix[:650, :650], 1.0, 0)
-    factor = CholeskyFactor.unpack(*factor.pack(matrix.dtype)).extend(matrix[650:], 1.0, 0)
+    factor = CholeskyFactor.unpack(*factor.pack(matrix.dtype)).extend(matrix[650:], 1.0)
     inverse = np.linalg.inv(matrix + np.eye(700))
     assert_allclose(factor.solve_transposed(factor.solve(right.copy())), inverse @ right, atol=1e-9)
     root = factor.invert_transposed()

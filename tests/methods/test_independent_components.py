@@ -94,7 +94,7 @@ def test_selection_keeps_the_components_that_best_separate_people(small_dataset)
 def test_each_iteration_can_be_observed():
     _, X, y = create_mixture()
     snapshots = []
-    model = KICA(4).fit_iteratively(X, y, lambda get_copy: snapshots.append(get_copy()))
+    model = KICA(4).fit(X, y, lambda get_copy: snapshots.append(get_copy()))
     assert [len(snapshot.curve_) for snapshot in snapshots] == list(range(1, model.n_iter_ + 1))
     assert_allclose(snapshots[-1].transform(X), model.transform(X))
 

@@ -18,13 +18,12 @@ from sklearn.svm import SVC
 from workbench import KDCV, Recipe, WorkbenchError, register_method
 from workbench.features.cache import FeatureCache
 from workbench.features.extractors import GaborExtractor
-from workbench.methods.registry import METHODS, MethodSpec
+from workbench.methods.base import BaseClassifier
+from workbench.methods.linear_algebra import CholeskyFactor
+from workbench.methods.registry import METHODS
 from workbench.recognition.training import feature_matrix, memory
 from workbench.recognition.training import fit as training
-from workbench.recognition.training.cross_validation import (
-    compute_held_out_scores,
-    compute_kernel_matrix,
-)
+from workbench.recognition.training.cross_validation import compute_held_out_scores
 from workbench.recognition.training.fit import fit_model, get_input_features, update_model
 from workbench.recognition.training.fitted_model import FittedModel
 from workbench.storage.contents import FittedState
@@ -43,10 +42,6 @@ def create_recipe(method, **settings):
     return Recipe(method=method, **settings)
 
 
-def score_faces(model, faces, cache=None):
-    return model.score_features(model.transform_faces(faces, cache))
-
-
 def refuse_call(*arguments):
     pytest.fail("This must not be computed again.")
 
@@ -61,7 +56,7 @@ def test_mirror_equals_an_estimator_trained_on_flipped_images_too(kernel, small_
     estimator = KDCV(kernel, gamma=gamma, ridge=0.01, decision="score")
     estimator.fit(np.vstack([X[TRAIN], flipped[TRAIN]]), np.tile(y[TRAIN], 2))
     assert_allclose(
-        score_faces(model, small_dataset.faces), estimator.decision_function(X), atol=1e-7
+        model.score_faces(small_dataset.faces), estimator.decision_function(X), atol=1e-7
     )
 
 
@@ -72,6 +67,8 @@ def test_rows_faces_and_input_vectors_give_the_same_features(method, small_datas
     expected = model.transform_rows(small_dataset, TEST, feature_cache)
     assert (model.score_features(expected).argmax(axis=1) == TEST // 10).mean() > 0.9
     assert_allclose(model.transform_faces(faces, feature_cache), expected, atol=1e-4)
+    scores = model.score_rows(small_dataset, TEST, feature_cache)
+    assert_allclose(scores, model.score_features(expected), atol=1e-4)
     inputs = model.get_input_vectors(faces, feature_cache)
     assert_allclose(model.transform_inputs(inputs), expected, atol=1e-4)
     assert model.transform_rows(small_dataset, TEST[:0]).shape == (0, expected.shape[1])
@@ -100,24 +97,24 @@ def test_other_parameters_and_splits_reuse_features_and_tables(small_dataset, mo
 
 
 @each_method
-def test_a_restored_state_gives_the_same_scores_without_an_estimator(
+def test_a_restored_state_gives_the_same_scores_without_fitting(
     method, small_dataset, feature_cache, monkeypatch
 ):
     model = fit_model(small_dataset, create_recipe(method), IMBALANCED, feature_cache)
     state, faces = model.to_state(), small_dataset.faces[::7]
     state = FittedState(json.loads(json.dumps(state.metadata)), state.arrays)
-    monkeypatch.setattr(MethodSpec, "create_estimator", refuse_call)
+    monkeypatch.setattr(BaseClassifier, "_validate_training_data", refuse_call)
     features = model.transform_faces(faces, feature_cache)
     for copy in (FittedModel.from_state(state, model.recipe), pickle.loads(pickle.dumps(model))):
         assert list(copy.classes) == [0, 1, 2, 4, 5]
         assert (copy.notes, copy.convergence) == (model.notes, model.convergence)
         assert_allclose(copy.transform_faces(faces, feature_cache), features, atol=1e-5)
-        for width in (3, None):
+        for width in (3, None) if model.has_feature_space else (None,):
             leading = features[:, :width]
             assert_allclose(copy.score_features(leading), model.score_features(leading))
 
 
-@pytest.mark.parametrize("method", ["kdcv", "kpca-lda", "ica"])
+@pytest.mark.parametrize("method", ["kdcv", "kpca-lda", "ica", "crc"])
 def test_a_state_with_a_truncated_or_missing_value_is_refused(method, small_dataset, feature_cache):
     model = fit_model(small_dataset, create_recipe(method), IMBALANCED, feature_cache)
     state = model.to_state()
@@ -126,7 +123,7 @@ def test_a_state_with_a_truncated_or_missing_value_is_refused(method, small_data
         *(replace(state, arrays=state.arrays | {k: v[:-1]}) for k, v in state.arrays.items()),
         *(
             replace(state, metadata={"method": {k: v for k, v in settings.items() if k != name}})
-            for name in settings
+            for name in settings.keys() - {"code_hashes"}
         ),
     ]
     for damaged in damaged_states:
@@ -157,8 +154,7 @@ def test_held_out_scores_equal_refitting(decision, small_dataset, feature_cache)
     recipe = Recipe(features="wavelet", gamma=0.05, decision=decision)
     scores = compute_held_out_scores(small_dataset, recipe, TRAIN, cache=feature_cache)
     refit = fit_model(small_dataset, recipe, TRAIN[1:], feature_cache)
-    assert_allclose(scores[:1], score_faces(refit, small_dataset.faces[:1]), atol=1e-8)
-    assert compute_kernel_matrix(small_dataset, recipe, TRAIN).shape == (30, 30)
+    assert_allclose(scores[:1], refit.score_faces(small_dataset.faces[:1]), atol=1e-8)
 
 
 def test_the_size_correction_of_held_out_scores_does_not_depend_on_the_label(
@@ -184,13 +180,13 @@ def test_adding_a_person_extends_the_factor_of_a_restored_model(method, sample, 
     )
     cache = FeatureCache()
     cache.get_features(GaborExtractor(), sample.faces[100:120])
-    monkeypatch.setattr(training, "solve_interpolation", refuse_call)
+    monkeypatch.setattr(CholeskyFactor, "factorize", refuse_call)
     monkeypatch.setattr(GaborExtractor, "extract", refuse_call)
     updated = update_model(model, before, after, cache)
     updated = FittedModel.from_state(updated.to_state(), updated.recipe)
     probes = sample.faces[100:120]
     assert_allclose(
-        score_faces(updated, probes, cache), score_faces(expected, probes, cache), atol=1e-3
+        updated.score_faces(probes, cache), expected.score_faces(probes, cache), atol=1e-3
     )
 
 
@@ -239,7 +235,7 @@ def test_a_plugin_ranks_first_what_it_predicts(
     recipe = Recipe(method="plugin", features="wavelet", mirror=False)
     rows, X = TRAIN[: 5 * person_count], get_input_features(small_dataset, recipe)
     model = fit_model(small_dataset, recipe, rows)
-    scores = score_faces(model, small_dataset.faces)
+    scores = model.score_faces(small_dataset.faces)
     assert scores.shape == (60, person_count)
     assert_array_equal(scores.argmax(axis=1), factory().fit(X[rows], rows // 10).predict(X))
     assert model.to_state() is None

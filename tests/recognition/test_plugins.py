@@ -133,10 +133,11 @@ def test_a_model_never_loads_a_plugin_and_keeps_its_recipe(
 ):
     recipe = Recipe(method="neighbors", features="rows")  # Naming them loads the entry points.
     Recognizer(dataset_directory, recipe).save(path := tmp_path / "m.fwm")
+    expected = recipe.as_dict()
     unload_plugins()
     recognizer = Recognizer.load(path)
     assert "plug-in 'neighbors' and 'rows', which is not loaded" in recognizer.notices[0]
     assert recognizer.identify(get_sample_image(1))[0].name == "Bob"
     recognizer.without("Cy").save(path)
     assert "neighbors" not in METHODS
-    assert read_model(path).recipe == recipe.as_dict()
+    assert read_model(path).recipe == expected

@@ -59,7 +59,8 @@ def test_a_format_2_file_gives_its_golden_answers(sample, monkeypatch):
 def test_loading_fits_nothing_and_changes_no_score(
     small_dataset, sample, feature_cache, tmp_path, monkeypatch, method
 ):
-    trained = Recognizer(small_dataset, Recipe(method=method, n_components=5), cache=feature_cache)
+    settings = {"n_components": 5} if METHODS[method].has_feature_space else {}
+    trained = Recognizer(small_dataset, Recipe(method=method, **settings), cache=feature_cache)
     trained.save(tmp_path / "m.fwm")
     forbid_fitting(monkeypatch)
     loaded = Recognizer.load(tmp_path / "m.fwm")

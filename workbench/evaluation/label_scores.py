@@ -1,7 +1,6 @@
-"""KDCV's label scores for many kernels and ridges on one split, without building models.
+"""A kernel method's scores for many gammas and ridges on one split, without building models.
 
-On a small split, most of a fit goes to the feature axes and to bookkeeping that a sweep never
-uses. The decision "score" only needs one linear system per value.
+On a small split, half of a model's cost is in gathering distances that a sweep can share.
 """
 
 from dataclasses import replace
@@ -13,8 +12,7 @@ from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import Split
 from workbench.evaluation.recipe_sets import apply_settings
 from workbench.features.cache import FeatureCache
-from workbench.methods.interpolation import compute_min_pivot
-from workbench.methods.kernels import Kernel, check_kernel_matrix, convert_to_squared_distances
+from workbench.methods.kernels import Kernel, convert_to_squared_distances
 from workbench.methods.registry import METHODS
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.training.feature_matrix import FeatureMatrix
@@ -32,14 +30,10 @@ type SharingKey = tuple[tuple[str, Any], ...]
 def get_sharing_key(dataset: Dataset, recipe: Recipe, split: Split) -> SharingKey | None:
     """Return a key that recipes with the same measures share, or None if a full fit is needed.
 
-    Unequal class sizes need the correction of a full fit, and an automatic ridge its estimate.
+    Unequal class sizes need the correction of a full fit.
     """
-    parameters = recipe.parameters
     if not (
-        METHODS[recipe.method].has_closed_form_validation
-        and parameters["decision"] == "score"
-        and parameters["n_components"] is None
-        and parameters["ridge"] is not None
+        METHODS[recipe.method].uses_sample_kernel
         and len(split.train) <= _MAX_TRAIN_COUNT
         and len(split.test) <= _MAX_TEST_COUNT
     ):
@@ -64,30 +58,19 @@ class LabelScorer:
             replace(training.inputs, rows=split.test), recipe
         )
         self.classes = training.classes
-        # The one-hot labels, and a column of ones for the intercept.
-        self._targets = np.eye(len(self.classes) + 1)[training.labels]
-        self._targets[:, -1] = 1
 
-    def compute_scores(self, recipe: Recipe) -> tuple[Array, list[str]] | None:
-        """Return the test scores and notes, or None if the kernel matrix is singular."""
-        from scipy.linalg.lapack import dposv
-
+    def compute_scores(self, recipe: Recipe) -> tuple[Array, list[str]]:
+        """Return the test scores and notes."""
         kernel = self._automatic_kernel
         gamma = recipe.parameters.get("gamma") or kernel.gamma
         kernel = replace(kernel, gamma=gamma * recipe.parameters.get("gamma_scale", 1))
-        matrix = self._compute_kernel(kernel, self._train_measures)
-        notes = check_kernel_matrix(matrix, kernel.name, self._training.inputs.to_array)
-        min_pivot = compute_min_pivot(matrix.diagonal())
-        matrix = matrix.astype(np.float64, copy=False)
-        matrix.flat[:: len(matrix) + 1] += self._training.get_ridge(recipe)
-        # LAPACK holds the GIL here, for at most a few milliseconds at `_MAX_TRAIN_COUNT`.
-        factor, solution, status = dposv(matrix.T, self._targets, overwrite_a=True)
-        if status or factor.diagonal().min() ** 2 < min_pivot:
-            return None
-        totals = solution.sum(axis=0)
-        intercept = totals[:-1] / totals[-1]
-        coefficients = solution[:, :-1] - np.outer(solution[:, -1], intercept)
-        return self._compute_kernel(kernel, self._test_measures) @ coefficients + intercept, notes
+        estimator = self._training.create_kernel_estimator(recipe)
+        estimator.fit(self._compute_kernel(kernel, self._train_measures), self._training.labels)
+        discriminants = estimator.discriminants_
+        values = self._compute_kernel(kernel, self._test_measures)
+        return discriminants.score_classes(
+            discriminants.compute_label_scores(values)
+        ), estimator.notes_
 
     def _compute_measures(self, inputs: FeatureMatrix, recipe: Recipe) -> Array:
         """Return the measures against the training rows; distances for a radial kernel."""

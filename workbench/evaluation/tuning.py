@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
-from workbench.datasets.splits import EmptyTestSetError, SplitProtocol
+from workbench.datasets.splits import EmptyTestSetError, Split, SplitProtocol
 from workbench.evaluation.statistics import SIGNIFICANCE_LEVEL, compute_sign_test
 from workbench.features.cache import FeatureCache
 from workbench.methods.kernels import Kernel
@@ -17,6 +17,7 @@ from workbench.recognition.training.cross_validation import (
     score_held_out_rows,
     supports_closed_form,
 )
+from workbench.recognition.training.feature_matrix import FeatureMatrix
 from workbench.recognition.training.fit import create_training_set, fit_training_set
 from workbench.recognition.training.fitted_model import FittedModel
 from workbench.recognition.training.memory import check_memory
@@ -164,26 +165,34 @@ class _CrossValidator:
         kernel = self._training.create_kernel(recipe)
         if kernel not in matrices:
             matrices.clear()
-            matrices[kernel], _ = self._training.compute_kernel_matrix(recipe, kernel)
+            matrices[kernel] = self._training.compute_kernel_matrix(recipe, kernel)
         scores = score_held_out_rows(self._training, recipe, matrices[kernel])
         return scores.argmax(axis=1)[self._tested]
 
     def _predict_by_folds(
         self, recipe: Recipe, fits: dict[Recipe, list[tuple[FittedModel, Array]]]
     ) -> Array:
-        selected_count = None
-        if METHODS[recipe.method].is_iterative:
-            selected_count = recipe.parameters["n_selected"]
+        if not METHODS[recipe.method].is_iterative:
+            scores = [
+                self._fit_fold(recipe, s).score_matrix(self._select_inputs(s)) for s in self._splits
+            ]
+            return np.vstack(scores).argmax(axis=1)
+        selected_count = recipe.parameters["n_selected"]
         complete = recipe.changed(n_selected=None) if selected_count else recipe
         if complete not in fits:
             fits.clear()
-            fits[complete] = [self._fit_fold(complete, s.train, s.test) for s in self._splits]
+            models = {split: self._fit_fold(complete, split) for split in self._splits}
+            fits[complete] = [
+                (m, m.transform_matrix(self._select_inputs(s))) for s, m in models.items()
+            ]
         scores = [model.score_features(test[:, :selected_count]) for model, test in fits[complete]]
         return np.vstack(scores).argmax(axis=1)
 
-    def _fit_fold(self, recipe: Recipe, train: Array, test: Array) -> tuple[FittedModel, Array]:
-        model = fit_training_set(self._training.select_rows(train), recipe)
-        return model, model.transform_matrix(self._training.inputs.select_rows(test))
+    def _fit_fold(self, recipe: Recipe, split: Split) -> FittedModel:
+        return fit_training_set(self._training.select_rows(split.train), recipe)
+
+    def _select_inputs(self, split: Split) -> FeatureMatrix:
+        return self._training.inputs.select_rows(split.test)
 
 
 def search_grid(

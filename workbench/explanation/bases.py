@@ -1,143 +1,121 @@
-"""The basis images, prototypes and reconstructions of several methods, one method per row."""
+"""The filters, patterns, prototypes or reconstructions of several models, one model per row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.datasets.dataset import Dataset
 from workbench.detection.alignment import resize_image
 from workbench.features.cache import FeatureCache
 from workbench.features.extractors import PixelExtractor
-from workbench.recognition.training.fitted_model import FittedModel
 from workbench.recognition.training.preimages import (
-    ModelImages,
+    BasisKind,
     PreImageRegressor,
     create_face_image,
 )
+from workbench.recognition.trial import Trial
 from workbench.reporting.report import Montage
-from workbench.utils.arrays import Array, group_indices
+from workbench.utils.arrays import Array
 
+VIEW_TITLES = {
+    "patterns": "Patterns",
+    "filters": "Filters",
+    "prototypes": "Prototypes",
+    "reconstructions": "Reconstructions",
+}
 MAX_IMAGE_COUNT = 200  # Of basis images, and of people.
-_MAX_TRAINING_ROWS = 1000
 _PIXELS = PixelExtractor()
-_APPROXIMATE_NOTE = (
-    "≈ marks approximations by a regression from features to pixels; only a linear method on "
-    "pixels has exact images."
-)
-
-
-def limit_training_rows(dataset: Dataset, rows: Array) -> Array:
-    """Return `rows`, or if they exceed 1,000, an equal share of the 200 largest classes."""
-    if len(rows) <= _MAX_TRAINING_ROWS:
-        return rows
-    classes = sorted(group_indices(dataset.labels[rows]), key=len, reverse=True)[:MAX_IMAGE_COUNT]
-    count = _MAX_TRAINING_ROWS // len(classes)
-    return np.sort(rows[np.concatenate([indices[:count] for indices in classes])])
+_BASIS_CAPTIONS = {
+    "patterns": "What changes in the image with each feature.",
+    "filters": "What each feature reads: its gradient at the mean face.",
+}
 
 
 @dataclass(frozen=True, eq=False)
-class MethodImages:
-    """The images of one model; `labels` are the dataset labels of `prototypes`."""
+class ImageTable:
+    """Labeled rows of gray images. A row can be shorter than `column_titles`."""
 
     title: str
-    regressor: PreImageRegressor
-    basis: ModelImages
-    prototypes: ModelImages
-    labels: list[int]
+    rows: Mapping[str, Array]
+    column_titles: list[str]
+    caption: str
+
+    def create_montage(self, start: int, count: int) -> Montage:
+        """Return `count` columns from `start`, at one size. White images show as empty cells."""
+        size, titles = _PIXELS.image_shape[::-1], self.column_titles[start : start + count]
+        images = [
+            resize_image(row[index], size) if index < len(row) else np.full(size[::-1], 255, "u1")
+            for row in self.rows.values()
+            for index in range(start, start + len(titles))
+        ]
+        captions = titles + [""] * (len(images) - len(titles))
+        return Montage(self.title, images, captions, len(titles), list(self.rows), self.caption)
 
 
-def create_method_images(
-    title: str, model: FittedModel, dataset: Dataset, cache: FeatureCache | None = None
-) -> MethodImages:
-    regressor = PreImageRegressor(model, dataset, cache)
+def create_image_table(
+    trials: Mapping[str, Trial], view: str, row: int = 0, cache: FeatureCache | None = None
+) -> ImageTable:
+    """Return the images of a key of `VIEW_TITLES`. `row` is the image to reconstruct."""
+    regressors = {
+        title: PreImageRegressor(trial.model, trial.dataset, cache)
+        for title, trial in trials.items()
+    }
+    trial = next(iter(trials.values()))
+    if view == "prototypes":
+        return _create_prototype_table(regressors, trial)
+    if view == "reconstructions":
+        return _create_reconstruction_table(regressors, trial, row, cache)
+    return _create_basis_table(regressors, "filters" if view == "filters" else "patterns")
+
+
+def _create_basis_table(regressors: Mapping[str, PreImageRegressor], kind: BasisKind) -> ImageTable:
+    rows, missing, caption = {}, {}, _BASIS_CAPTIONS[kind]
+    for title, regressor in regressors.items():
+        if (images := regressor.create_basis_images(kind, MAX_IMAGE_COUNT)) is None:
+            missing[regressor.model.recipe.features_title] = None
+        else:
+            rows[title] = images
+    if missing:
+        notice = f"{' and '.join(missing)} features have no filters; choose Pixels or Wavelet."
+        caption = f"{caption} {notice}" if rows else notice
+    titles = [str(index + 1) for index in range(max(map(len, rows.values()), default=0))]
+    return ImageTable(VIEW_TITLES[kind], rows, titles, caption)
+
+
+def _create_prototype_table(
+    regressors: Mapping[str, PreImageRegressor], trial: Trial
+) -> ImageTable:
+    """The models share one split, and so their classes."""
+    model, people, rows = trial.model, list(trial.dataset.people), {}
     indices = np.sort(np.argsort(-np.bincount(model.labels), kind="stable")[:MAX_IMAGE_COUNT])
-    return MethodImages(
-        title,
-        regressor,
-        regressor.create_basis_images(MAX_IMAGE_COUNT),
-        regressor.create_prototype_images(indices),
-        model.classes[indices].tolist(),
-    )
-
-
-def _create_montage(
-    title: str,
-    rows: Sequence[tuple[str, Sequence[Array | None]]],
-    column_titles: Sequence[str],
-    caption: str,
-) -> Montage:
-    """Bring all images to one shape. A missing one is white, which shows as an empty cell."""
-    size = _PIXELS.image_shape[::-1]
-    images = [
-        np.full(size[::-1], 255, np.uint8) if image is None else resize_image(image, size)
-        for _, row in rows
-        for image in row
-    ]
-    captions = [*column_titles, *[""] * (len(images) - len(column_titles))]
-    labels = [label for label, _ in rows]
-    return Montage(title, images, captions, len(column_titles), labels, caption)
-
-
-def _format_label(method: MethodImages, images: ModelImages) -> str:
-    return method.title if images.is_exact else f"≈ {method.title}"
-
-
-def create_basis_montage(methods: Sequence[MethodImages], indices: Sequence[int]) -> Montage:
-    rows = [
-        (
-            _format_label(method, method.basis),
-            [method.basis.images[i] if i < len(method.basis.images) else None for i in indices],
-        )
-        for method in methods
-    ]
-    titles = [f"Basis {index + 1}" for index in indices]
-    return _create_montage("Basis images", rows, titles, _APPROXIMATE_NOTE)
-
-
-def get_shared_labels(methods: Sequence[MethodImages]) -> list[int]:
-    """Return the dataset labels of which every method has a prototype image."""
-    return sorted(set.intersection(*(set(method.labels) for method in methods)))
-
-
-def create_prototype_montage(
-    methods: Sequence[MethodImages], dataset: Dataset, labels: Sequence[int]
-) -> Montage:
-    rows = [
-        (
-            _format_label(method, method.prototypes),
-            [method.prototypes.images[method.labels.index(label)] for label in labels],
-        )
-        for method in methods
-    ]
-    people = list(dataset.people)
+    for title, regressor in regressors.items():
+        prototypes = regressor.create_prototype_images(indices)
+        rows[title if prototypes.is_exact else f"≈ {title}"] = prototypes.images
     caption = (
-        "Exact rows are common vectors, with faint differences amplified; ≈ marks the face at each "
-        "person's prototype, by a regression from features to pixels."
+        "The face at each person's prototype. ≈ marks a regression from features to pixels. The "
+        "other rows are exact; those of DCV are common vectors, with faint differences amplified."
     )
-    return _create_montage("Prototypes", rows, [people[label] for label in labels], caption)
+    return ImageTable("Prototypes", rows, [people[i] for i in model.classes[indices]], caption)
 
 
-def create_reconstruction_montage(
-    methods: Sequence[MethodImages], dataset: Dataset, row: int, cache: FeatureCache | None = None
-) -> Montage:
-    """Reconstruct the image at `row` from 1, 2, 4 and so on of each method's features."""
-    face = dataset.faces[row]
+def _create_reconstruction_table(
+    regressors: Mapping[str, PreImageRegressor], trial: Trial, row: int, cache: FeatureCache | None
+) -> ImageTable:
+    """Reconstruct the image at `row` from 1, 2, 4 and so on of each model's features."""
+    face, rows = trial.dataset.faces[row], {}
     original = create_face_image(_PIXELS.extract([face])[0])
-    max_count = max(method.regressor.feature_count for method in methods)
-    common_count = np.median([method.regressor.feature_count for method in methods])
+    common_count = np.median([regressor.feature_count for regressor in regressors.values()])
     counts = [2**power for power in range(7) if 2**power < common_count]
-    rows = []
-    for method in methods:
-        regressor = method.regressor
+    for title, regressor in regressors.items():
         features = regressor.model.transform_faces([face], cache)[0]
-        images = [regressor.reconstruct_face(features[:count]) for count in (*counts, max_count)]
-        error = np.sqrt(np.mean((images[-1] - original.astype(float)) ** 2))
-        rows.append((f"{method.title}\nRMSE {error:.1f}", [*images, original]))
+        images = [regressor.reconstruct_face(features[:count]) for count in counts]
+        complete = regressor.create_reconstruction(features, face)
+        label = f"{title}\n{complete.title}, {complete.error_text}"
+        rows[label] = np.array([*images, complete.image, original])
     titles = [f"{count} feature{'s' * (count > 1)}" for count in counts]
-    side = "trained on" if row in methods[0].regressor.model.rows else "held out"
+    side = "trained on" if row in trial.model.rows else "held out"
     caption = (
-        f"{dataset.get_caption(row)}, {side}, rebuilt by a regression from the leading features to "
-        "pixels. RMSE is the error with all features, in grey levels."
+        f"{trial.dataset.get_caption(row)}, {side}, rebuilt from the leading features. A "
+        "regression gives a blend of training faces for any input. Errors are RMS grey levels."
     )
-    return _create_montage("Reconstructions", rows, [*titles, "All", "Original"], caption)
+    return ImageTable("Reconstructions", rows, [*titles, "All", "Original"], caption)

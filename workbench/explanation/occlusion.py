@@ -147,14 +147,14 @@ def explain_trial_match(
 ) -> MatchExplanation:
     """Explain the top match of dataset `row`: against the true person, or else the runner-up."""
     dataset, model, face = trial.dataset, trial.model, trial.dataset.faces[row]
-    ranking = np.argsort(-model.score_features(model.transform_faces([face], cache))[0])
+    ranking = np.argsort(-model.score_faces([face], cache)[0])
     labels, true_label = model.classes[ranking], dataset.labels[row]
     is_correct = labels[0] == true_label
     positions = [0, max(1, int((labels == true_label).argmax()))][: len(labels)]
     candidates = [_get_candidate(dataset, model.rows, labels[i], face) for i in positions]
 
     def compute_margins(faces: Sequence[Face]) -> Array:
-        scores = model.score_features(model.transform_faces(faces))[:, ranking[positions]]
+        scores = model.score_faces(faces)[:, ranking[positions]]
         return scores @ [1, -1][: len(positions)]
 
     headline = (

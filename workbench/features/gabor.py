@@ -85,9 +85,9 @@ def _compute_region_features(gray: Array, region: _Region) -> Array:
 
 def compute_gabor_features(gray: Array) -> Array:
     """Return a unit vector of 3,072 float32 values for a gray uint8 portrait."""
-    return normalize_rows(
-        np.concatenate([_compute_region_features(gray, region) for region in _REGIONS])
-    )
+    vector = np.concatenate([_compute_region_features(gray, region) for region in _REGIONS])
+    # Rounded to half precision, so that a model file stores them exactly in two bytes each.
+    return normalize_rows(vector).astype(np.float16).astype(np.float32)
 
 
 def get_mirror_order() -> Array:

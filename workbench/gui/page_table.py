@@ -52,7 +52,6 @@ SECTIONS = (
         PageSpec("kpca-lda", "KPCA+LDA", "pages.how_it_works.kernel_pages", "KpcaLdaPage"),
         PageSpec("ica", "ICA", "pages.how_it_works.rotation_pages", "IcaPage"),
         PageSpec("kica", "KICA", "pages.how_it_works.rotation_pages", "KicaPage"),
-        PageSpec("basis", "Bases", "pages.basis", "BasisPage"),
     )),
     Section("Results", "mdi6.checkbox-marked-circle-outline", (
         PageSpec("matches", "Matches", "pages.results", "MatchesPage"),

@@ -11,12 +11,15 @@ from sklearn.utils import check_random_state
 
 from workbench.methods.base import SubspaceMethod
 from workbench.methods.linear_algebra import compute_principal_axes
+from workbench.methods.matching import Rule
 from workbench.methods.rotations import FASTICA_TOLERANCE, Status, StepCallback, run_fastica
 from workbench.utils import progress
 from workbench.utils.arrays import Array, compute_class_means
 from workbench.utils.parallel import limit_blas_threads
 
 DEFAULT_COMPONENT_COUNT = 40
+# Pearson correlation discards two degrees of freedom, which a few training images cannot spare.
+_MIN_CORRELATION_SAMPLES = 0
 
 _ADVICE = {
     Status.ITERATION_LIMIT: "raise max_iter or tol, or lower n_components",
@@ -36,7 +39,7 @@ class ICA(SubspaceMethod):
     """Independent basis images, matched by Pearson correlation.
 
     The model is X = AS, with images as rows and pixels as observations. Equation 6 of Yin et al.
-    (2005) projects raw images; here the mean image is subtracted first.
+    (2005) projects raw images; here the mean of the class means is subtracted first.
 
     Parameters
     ----------
@@ -68,7 +71,6 @@ class ICA(SubspaceMethod):
     """
 
     curve_label: ClassVar[str] = "Change of rotation"
-    _rule = "correlation"
     curve_: list[float]
     n_iter_: int
 
@@ -87,13 +89,20 @@ class ICA(SubspaceMethod):
         self.tol = tol
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    # The iteration magnifies rounding, which varies with the number of threads; one seed must
+    # give one result in the window and in a parallel experiment.
+    @limit_blas_threads()
+    def fit(
+        self, X: Any, y: Any, on_iteration: Callable[[Callable[[], Self]], None] | None = None
+    ) -> Self:
         """Fit the basis images and store the features of the training samples.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
+        on_iteration : callable, optional
+            Called after each iteration with a function that returns a fitted copy.
 
         Returns
         -------
@@ -107,31 +116,7 @@ class ICA(SubspaceMethod):
         Warns
         -----
         ConvergenceWarning
-            If the iteration stops before it reaches `tol`.
-        """
-        self.fit_iteratively(X, y)
-        if not self.converged_:
-            warnings.warn(self.notes_[-1], ConvergenceWarning, stacklevel=2)
-        return self
-
-    # The iteration magnifies rounding, which varies with the number of threads; one seed must
-    # give one result in the window and in a parallel experiment.
-    @limit_blas_threads()
-    def fit_iteratively(
-        self, X: Any, y: Any, on_iteration: Callable[[Callable[[], Self]], None] | None = None
-    ) -> Self:
-        """Fit like `fit`, but report non-convergence only in `converged_` and `notes_`.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        on_iteration : callable, optional
-            Called after each iteration with a function that returns a fitted copy.
-
-        Returns
-        -------
-        self
+            If the iteration stops before it reaches `tol`, and no `on_iteration` observes it.
         """
         X, labels = self._validate_training_data(X, y)
         self.principal_axes_ = axes = compute_principal_axes(
@@ -139,6 +124,9 @@ class ICA(SubspaceMethod):
         )
         component_count = self._cap_parameter("n_components", len(axes))
         selected_count = self._cap_parameter("n_selected", component_count)
+        # Correlation depends on the origin, which must not lie within the largest class.
+        self.mean_ = compute_class_means(X, labels).mean(axis=0)
+        rule: Rule = "correlation" if len(X) >= _MIN_CORRELATION_SAMPLES else "distance"
         reduced = X @ axes.T - self.mean_ @ axes.T
         curve: list[float] = []
         self.converged_ = False
@@ -151,7 +139,7 @@ class ICA(SubspaceMethod):
             selected = np.argsort(-ratios, kind="stable")[:selected_count]
             estimator.components_ = (components * signs[:, None])[selected]
             estimator.curve_, estimator.n_iter_ = list(curve), len(curve)
-            estimator._set_references(features[:, selected], labels)
+            estimator._set_references(features[:, selected], labels, rule)
             return estimator
 
         def on_step(rotation: Array, value: float) -> None:
@@ -169,6 +157,8 @@ class ICA(SubspaceMethod):
                 f"{type(self).__name__} did not converge in {len(curve)} iterations; "
                 f"{_ADVICE[status]}."
             )
+            if on_iteration is None:
+                warnings.warn(self.notes_[-1], ConvergenceWarning, stacklevel=3)
         return apply_rotation(self, rotation)
 
     def _find_rotation(

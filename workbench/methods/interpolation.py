@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.methods.linear_algebra import CholeskyFactor, compute_mean
-from workbench.utils.arrays import Array
+from workbench.methods.linear_algebra import CholeskyFactor, compute_mean, compute_min_pivot
+from workbench.utils.arrays import Array, group_indices
 from workbench.utils.errors import WorkbenchError
 
 # The automatic ridge, as a fraction of the variance of the samples in the feature space.
@@ -39,8 +39,8 @@ class Interpolation:
         The ridge that was used, which exceeds the requested one if K is singular.
     labels : ndarray of shape (n_samples,)
         Class indices from 0.
-    coefficients, intercept, penalty : ndarray
-        A, b and S.
+    coefficients, intercept : ndarray
+        A and b.
     unit_response : ndarray of shape (n_samples,)
         K⁻¹ 1 / √(1ᵀ K⁻¹ 1), the rank-one part of H.
     """
@@ -50,7 +50,6 @@ class Interpolation:
     labels: Array
     coefficients: Array
     intercept: Array
-    penalty: Array
     unit_response: Array
 
     @classmethod
@@ -65,9 +64,8 @@ class Interpolation:
         for start in range(0, len(labels), _ROW_BLOCK_SIZE):
             rows = slice(start, start + _ROW_BLOCK_SIZE)
             whitened[rows] -= np.outer(ones[rows], intercept)
-        penalty = (whitened.T @ whitened).astype(np.float64, copy=False)
         factor.solve_transposed(columns)
-        return cls(factor, ridge, labels, whitened, intercept, penalty, ones / norm)
+        return cls(factor, ridge, labels, whitened, intercept, ones / norm)
 
     def _iterate_groups(self, groups: Array) -> Iterator[tuple[Array, Array]]:
         """Yield batches of equally large groups: rows (G, size) and blocks H_gg (G, size, size)."""
@@ -109,7 +107,8 @@ class Interpolation:
     def compute_held_out_distances(self, groups: Array) -> Array:
         """Return the paper's distances, likewise; NaN where a group holds a whole class."""
         # f − e_c is orthogonal to the null vector 1 of S, so any weight on that vector gives S⁺.
-        metric = np.linalg.inv(self.penalty + self.penalty.trace() / self.penalty.size)
+        penalty = compute_penalty(self.coefficients, self.labels)
+        metric = np.linalg.inv(penalty + penalty.trace() / penalty.size)
         squared = np.full(self.coefficients.shape, np.nan)
         class_sizes = np.bincount(self.labels)
         for rows, blocks in self._iterate_groups(groups):
@@ -127,10 +126,19 @@ class Interpolation:
         return np.sqrt(np.maximum(squared, 0))
 
 
-def compute_min_pivot(diagonal: Array) -> float:
-    """Return the pivot below which a kernel matrix with this diagonal is singular to rounding."""
-    return max(1e-11, 30 * float(np.finfo(diagonal.dtype).eps)) * float(
-        np.abs(diagonal).mean(dtype=float)
+def compute_penalty(coefficients: Array, labels: Array) -> Array:
+    """Return S = Yᵀ A, with its symmetry and its null vector 1 restored after rounding."""
+    sums = np.array([coefficients[rows].sum(axis=0, dtype=float) for rows in group_indices(labels)])
+    penalty = (sums + sums.T) / 2
+    penalty -= penalty.mean(axis=0)
+    penalty -= penalty.mean(axis=1, keepdims=True)
+    return penalty
+
+
+def compute_automatic_ridge(kernel_matrix: Array, fraction: float = AUTO_RIDGE_FRACTION) -> float:
+    """Return `fraction` of the variance of the samples in the kernel's feature space."""
+    return fraction * float(
+        kernel_matrix.diagonal().mean(dtype=float) - compute_mean(kernel_matrix)
     )
 
 
@@ -140,14 +148,13 @@ def solve_interpolation(kernel_matrix: Array, labels: Array, ridge: float | None
     With `ridge=None` it is `AUTO_RIDGE_FRACTION` of the variance in the feature space.
     """
     min_pivot = compute_min_pivot(kernel_matrix.diagonal())
-    variance = kernel_matrix.diagonal().mean(dtype=float) - compute_mean(kernel_matrix)
-    ridge = AUTO_RIDGE_FRACTION * float(variance) if ridge is None else ridge
+    ridge = compute_automatic_ridge(kernel_matrix) if ridge is None else ridge
     if kernel_matrix.dtype == np.float32 and len(labels) >= _MIN_SINGLE_PRECISION_SIZE:
         safe_pivot = _SINGLE_PRECISION_MARGIN * min_pivot
         with suppress(np.linalg.LinAlgError):
             factor = CholeskyFactor.factorize(kernel_matrix, ridge, safe_pivot, np.float32)
             return Interpolation.from_factor(factor, labels, ridge)
-    increment = max(10 * min_pivot, 1e-4 * float(variance))
+    increment = max(10 * min_pivot, compute_automatic_ridge(kernel_matrix, 1e-4))
     for total_ridge in (ridge, *(ridge + increment * 100**power for power in range(5))):
         try:
             factor = CholeskyFactor.factorize(kernel_matrix, total_ridge, min_pivot)

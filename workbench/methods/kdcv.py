@@ -1,10 +1,8 @@
 """Discriminative common vectors, linear and kernel (He, Zhao and Zou, 2006)."""
 
-import numpy as np
-
 from workbench.methods.common_vectors import compute_common_vectors
-from workbench.methods.interpolation import Interpolation
-from workbench.methods.kernel_method import KernelMethod, decompose_penalty
+from workbench.methods.discriminants import Discriminants
+from workbench.methods.kernel_method import KernelMethod
 from workbench.methods.matching import Rule
 from workbench.utils.arrays import Array
 
@@ -81,15 +79,11 @@ class KDCV(KernelMethod):
     @property
     def common_vectors_(self) -> Array:
         """The common vectors (n_classes, n_features); for the linear kernel only."""
-        return compute_common_vectors(self._get_linear_samples(), self._labels)
+        return compute_common_vectors(self._get_linear_samples(), self.discriminants_.labels)
 
-    def _get_rule(self) -> Rule:
-        return "score" if self.decision == "score" else "distance"
-
-    def _compute_axes(self, solution: Interpolation) -> tuple[Array, Array]:
-        values, axes = decompose_penalty(solution.penalty)
-        axes /= np.sqrt(values)
-        return axes, axes
+    def _create_discriminants(self, labels: Array, count: int) -> Discriminants:
+        rule: Rule = "score" if self.decision == "score" else "distance"
+        return Discriminants(self.dual_coef_, self.intercept_, labels, rule, count)
 
 
 class DCV(KDCV):

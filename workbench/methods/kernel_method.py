@@ -1,4 +1,4 @@
-"""The base of DCV, KDCV and KPCA+LDA, whose features are linear in the label scores."""
+"""The base of DCV, KDCV and KPCA+LDA: the one route to a kernel solve."""
 
 from typing import Any, ClassVar, Self
 
@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.utils import Tags
 
 from workbench.methods.base import BaseMethod
+from workbench.methods.discriminants import Discriminants
 from workbench.methods.interpolation import Interpolation, solve_interpolation
 from workbench.methods.kernels import Kernel, check_kernel_matrix, estimate_gamma
-from workbench.methods.linear_algebra import normalize_signs
-from workbench.methods.matching import Matcher, Rule
+from workbench.methods.linear_algebra import CholeskyFactor
 from workbench.methods.pairwise import compute_measure_matrix
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
@@ -18,7 +18,14 @@ _OFFSET_ROW_COUNT = 32
 
 
 class KernelMethod(BaseMethod):
-    """Subclasses implement `_compute_axes`, which maps label scores to their features."""
+    """Subclasses implement `_create_discriminants`.
+
+    Attributes
+    ----------
+    discriminants_ : Discriminants
+    solution_ : Interpolation
+        With a precomputed kernel only. It gives held-out scores without refitting.
+    """
 
     _input_dtypes: ClassVar[list[type]] = [np.float64, np.float32]
     kernel: str
@@ -28,7 +35,7 @@ class KernelMethod(BaseMethod):
     coef0: float
     ridge: float | None
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, factor: CholeskyFactor | None = None) -> Self:
         """Fit the discriminants.
 
         Parameters
@@ -37,6 +44,9 @@ class KernelMethod(BaseMethod):
             The samples, which are copied; with `kernel="precomputed"`, their kernel matrix.
             The kernel of float32 samples is computed in float32.
         y : array-like of shape (n_samples,)
+        factor : CholeskyFactor, optional
+            `solution_.factor` of a fit to the leading samples, with a precomputed kernel and this
+            `ridge`. It is extended, and `X` holds only the remaining rows of the kernel matrix.
 
         Returns
         -------
@@ -48,32 +58,20 @@ class KernelMethod(BaseMethod):
             For invalid data or parameters.
         """
         self._validate_parameters(exempt="kernel" if self._is_precomputed else "")
-        X, labels = self._validate_training_data(X, y)
-        if self._is_precomputed:
-            if X.shape[0] != X.shape[1]:
-                raise WorkbenchError(
-                    f'With kernel="precomputed", X must be a square matrix; got shape {X.shape}.'
-                )
-            matrix = X
+        if factor is None:
+            solution = self._solve(*self._validate_training_data(X, y))
         else:
-            matrix = self._fit_kernel(X)
-        self.notes_ += check_kernel_matrix(matrix, self.kernel, lambda: X)
-        return self._set_solution(solve_interpolation(matrix, labels, self.ridge))
-
-    def fit_solution(self, solution: Interpolation) -> Self:
-        """Fit from a solved interpolation, so that its caller can keep or extend the factor.
-
-        Parameters
-        ----------
-        solution : Interpolation
-            Of a precomputed kernel matrix. Its class indices become `classes_`.
-
-        Returns
-        -------
-        self
-        """
-        self.n_features_in_ = len(self._encode_labels(solution.labels))
-        return self._set_solution(solution)
+            labels, ridge = self._encode_labels(np.asarray(y)), self.ridge or 0.0
+            self.n_features_in_ = len(labels)
+            solution = Interpolation.from_factor(factor.extend(X, ridge), labels, ridge)
+        self.ridge_ = solution.ridge
+        self.dual_coef_, self.intercept_ = solution.coefficients, solution.intercept
+        count = self._cap_parameter("n_components", len(self.classes_) - 1)
+        self.discriminants_ = self._create_discriminants(solution.labels, count)
+        if self._is_precomputed:
+            self.solution_ = solution
+        self._is_fitted = True
+        return self
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -89,7 +87,32 @@ class KernelMethod(BaseMethod):
         """The basis images (n_components, n_features); for the linear kernel only."""
         return (self.dual_coef_ @ self.axes_).T @ self._get_linear_samples()
 
-    def _fit_kernel(self, X: Array) -> Array:
+    @property
+    def axes_(self) -> Array:
+        """The map (n_classes, n_components) from label scores to features."""
+        return self.discriminants_.basis[0]
+
+    @property
+    def prototypes_(self) -> Array:
+        """The position (n_classes, n_components) of each class in the feature space."""
+        return self.discriminants_.basis[1]
+
+    def _solve(self, X: Array, labels: Array) -> Interpolation:
+        matrix = X if self._is_precomputed else self._fit_kernel(X, labels)
+        if matrix.shape[0] != matrix.shape[1]:
+            raise WorkbenchError(
+                f'With kernel="precomputed", X must be a square matrix; got shape {X.shape}.'
+            )
+        self.notes_ += check_kernel_matrix(matrix)
+        solution = solve_interpolation(matrix, labels, self.ridge)
+        if self.ridge is not None and solution.ridge > self.ridge:
+            self.notes_.append(
+                "The kernel matrix was not positive definite (repeated images, or more images "
+                f"than dimensions), so ridge was raised by {solution.ridge - self.ridge:.1g}."
+            )
+        return solution
+
+    def _fit_kernel(self, X: Array, labels: Array) -> Array:
         """Store a copy of `X`, set `kernel_` and return the kernel matrix."""
         # The Gaussian kernel is translation invariant, and samples near the origin round less.
         offset_rows = X[:: -(-len(X) // _OFFSET_ROW_COUNT)]
@@ -99,7 +122,7 @@ class KernelMethod(BaseMethod):
         with np.errstate(over="ignore", invalid="ignore"):  # `convert_measures` reports these.
             measures = compute_measure_matrix(metric, samples, samples)
             norms = measures.diagonal().copy()  # Only the inner product kernels use them.
-            gamma = self.gamma or estimate_gamma(self.kernel, measures, norms)
+            gamma = self.gamma or estimate_gamma(self.kernel, measures, norms, labels)
         self.kernel_ = Kernel(self.kernel, gamma * self.gamma_scale, self.degree, self.coef0)
         return self.kernel_.convert_measures(measures, norms, norms)
 
@@ -108,34 +131,16 @@ class KernelMethod(BaseMethod):
             raise AttributeError("Only the linear kernel has basis images.")
         return self._samples
 
-    def _set_solution(self, solution: Interpolation) -> Self:
-        if self.ridge is not None and solution.ridge > self.ridge:
-            self.notes_.append(
-                "The kernel matrix was not positive definite (repeated images, or more images "
-                f"than dimensions), so ridge was raised by {solution.ridge - self.ridge:.1g}."
-            )
-        self._labels, self.ridge_ = solution.labels, solution.ridge
-        self.dual_coef_, self.intercept_ = solution.coefficients, solution.intercept
-        axes, prototypes = self._compute_axes(solution)
-        count = self._cap_parameter("n_components", axes.shape[1])
-        self.axes_, self.prototypes_ = axes[:, :count], prototypes[:, :count]
-        self.matcher_ = Matcher.from_prototypes(self._get_rule(), self.prototypes_)
-        return self
-
-    def _get_rule(self) -> Rule:
-        return "distance"
-
-    def _compute_axes(self, solution: Interpolation) -> tuple[Array, Array]:
-        """Return the map (n_classes, n_components) from label scores to features; prototypes."""
+    def _create_discriminants(self, labels: Array, count: int) -> Discriminants:
         raise NotImplementedError
 
-    def _project(self, X: Array) -> Array:
+    def _compute_label_scores(self, X: Array) -> Array:
         if not self._is_precomputed:
             X = self.kernel_.compute_matrix(X - self._offset, self._samples)
-        return (X @ self.dual_coef_ + self.intercept_) @ self.axes_
+        return self.discriminants_.compute_label_scores(X)
 
+    def _project(self, X: Array) -> Array:
+        return self._compute_label_scores(X) @ self.axes_
 
-def decompose_penalty(penalty: Array) -> tuple[Array, Array]:
-    """Return the eigenvalues in ascending order and the eigenvectors, without the null vector."""
-    values, vectors = np.linalg.eigh(penalty)
-    return np.maximum(values[1:], 1e-16 * values[-1]), normalize_signs(vectors[:, 1:])
+    def _score_classes(self, X: Array) -> Array:
+        return self.discriminants_.score_classes(self._compute_label_scores(X))

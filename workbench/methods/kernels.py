@@ -1,11 +1,10 @@
 """The four kernels, with scikit-learn's meanings of gamma, degree and coef0."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.methods.linear_algebra import IDENTICAL_SAMPLES_MESSAGE, compute_mean
+from workbench.methods.linear_algebra import compute_mean
 from workbench.methods.pairwise import Metric, compute_measure_matrix
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
@@ -41,6 +40,16 @@ class Kernel:
         right = left if right is None else right
         measures = compute_measure_matrix(self.metric, left, right)
         return self.convert_measures(measures, np.vecdot(left, left), np.vecdot(right, right))
+
+    def compute_gradients(self, point: Array, samples: Array) -> Array:
+        """Return the gradient of k(x, sample) with respect to x at `point`, one row per sample."""
+        if self.name == "linear":
+            return samples
+        if self.name == "poly":
+            base = self.gamma * (samples @ point) + self.coef0
+            return (self.degree * self.gamma * base ** (self.degree - 1))[:, None] * samples
+        directions = 2 * (samples - point) if self.name == "rbf" else np.sign(samples - point)
+        return self.gamma * self.compute_matrix(samples, point[None]) * directions
 
     def convert_measures(self, values: Array, left_norms: Array, right_norms: Array) -> Array:
         """Convert values of `metric` to kernel values, in place. The norms are squared."""
@@ -83,18 +92,19 @@ def select_gamma_rows(row_count: int) -> Array:
 
 
 def compute_median_distance(
-    metric: Metric, measures: Array, squared_norms: Array, mask: Array | None = None
+    metric: Metric, measures: Array, squared_norms: Array, labels: Array
 ) -> float:
-    """Return the median squared (or Manhattan) distance between distinct rows, or 0 if none.
+    """Return the median squared (or Manhattan) distance between classes, or 0 if all are 0.
 
-    `measures` is a square matrix of `metric`, and is overwritten. `mask` selects its pairs.
+    `measures` is a square matrix of `metric`, and is overwritten.
+    Pairs within a class are left out: the frames of one burst would otherwise set the median.
     """
     noise = 0.0
     if metric == "inner":
         convert_to_squared_distances(measures, squared_norms, squared_norms)
         noise = 100 * np.finfo(measures.dtype).eps * squared_norms.max()
-    pairs = np.tri(len(measures), k=-1, dtype=bool)
-    values = measures[pairs if mask is None else pairs & mask]
+    keys = labels if np.ptp(labels) else np.arange(len(labels))
+    values = measures[keys[:, None] < keys]
     values = np.sort(values[values > noise])  # Three times faster than np.median.
     middle = values[(len(values) - 1) // 2 : len(values) // 2 + 1]
     return float(middle.mean()) if len(values) else 0.0
@@ -106,21 +116,22 @@ def compute_gamma(name: str, median_distance: float, squared_norms: Array) -> fl
     return 1 / scale if scale > 0 else 1.0
 
 
-def estimate_gamma(name: str, measures: Array, squared_norms: Array) -> float:
+def estimate_gamma(name: str, measures: Array, squared_norms: Array, labels: Array) -> float:
     """Return the automatic gamma of kernel `name`, from the square matrix of its metric."""
     rows = select_gamma_rows(len(measures))
     sample = measures.take(rows, axis=0).take(rows, axis=1)
-    median = compute_median_distance(Kernel(name).metric, sample, squared_norms[rows])
+    median = compute_median_distance(Kernel(name).metric, sample, squared_norms[rows], labels[rows])
     return compute_gamma(name, median, squared_norms)
 
 
-def check_kernel_matrix(matrix: Array, name: str, get_samples: Callable[[], Array]) -> list[str]:
+def check_kernel_matrix(matrix: Array) -> list[str]:
     """Raise `WorkbenchError` if `matrix` is constant; return a note if it is diagonal."""
     diagonal_mean, mean = matrix.diagonal().mean(dtype=float), compute_mean(matrix)
     if diagonal_mean - mean <= max(1e-12, 10 * np.finfo(matrix.dtype).eps) * diagonal_mean:
-        if not np.ptp(get_samples(), axis=0).any():
-            raise WorkbenchError(IDENTICAL_SAMPLES_MESSAGE)
-        raise WorkbenchError("The kernel gives every pair the same value; raise gamma.")
-    if Kernel(name).is_radial and mean * len(matrix) <= diagonal_mean * (1 + 1e-9):
+        raise WorkbenchError(
+            "The kernel gives every pair the same value; raise gamma or, if all the images are "
+            "identical, add different images."
+        )
+    if abs(mean * len(matrix) - diagonal_mean) <= 1e-9 * diagonal_mean:
         return ["The kernel is so narrow that no two images are similar; lower gamma."]
     return []

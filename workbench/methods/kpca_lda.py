@@ -1,9 +1,7 @@
 """Kernel PCA followed by Fisher's criterion (Yang, Jin and Yang, 2004)."""
 
-import numpy as np
-
-from workbench.methods.interpolation import Interpolation
-from workbench.methods.kernel_method import KernelMethod, decompose_penalty
+from workbench.methods.discriminants import Discriminants
+from workbench.methods.kernel_method import KernelMethod
 from workbench.utils.arrays import Array
 
 
@@ -45,12 +43,7 @@ class KPCALDA(KernelMethod):
         self.ridge = ridge
         self.n_components = n_components
 
-    def _compute_axes(self, solution: Interpolation) -> tuple[Array, Array]:
-        root_sizes = np.sqrt(np.bincount(solution.labels))
-        values, vectors = decompose_penalty(solution.penalty / np.outer(root_sizes, root_sizes))
-        fisher_ratios = np.maximum(1 - solution.ridge * values, 0)
-        # With more classes than dimensions, the last directions separate nothing.
-        count = max(1, int((fisher_ratios > 1e-6 * fisher_ratios[0]).sum()))
-        roots = np.sqrt(np.maximum(fisher_ratios[:count], 1e-12))
-        indicators = vectors[:, :count] / root_sizes[:, None]
-        return indicators / roots, indicators * roots
+    def _create_discriminants(self, labels: Array, count: int) -> Discriminants:
+        return Discriminants(
+            self.dual_coef_, self.intercept_, labels, "distance", count, self.ridge_
+        )

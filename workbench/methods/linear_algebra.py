@@ -1,20 +1,21 @@
 """Factorizations on NumPy alone: SciPy's hold the GIL, which would freeze the window."""
 
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from itertools import pairwise
+from threading import Thread
 from typing import Self
 
 import numpy as np
 
+from workbench.methods.pairwise import compute_measure_matrix
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.progress import check_cancelled
 
-IDENTICAL_SAMPLES_MESSAGE = (
-    "All the images are identical, so nothing distinguishes the people; add different images."
-)
-
 _TRIANGLE_BLOCK_SIZE = 512
+# An eigenproblem of this size takes about a fifth of a second.
+_MAX_BLOCKING_SIZE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +72,11 @@ class CholeskyFactor:
     def size(self) -> int:
         return self.blocks[-1].shape[1]
 
-    def extend(self, new_rows: Array, ridge: float, min_pivot: float) -> Self:
+    def extend(self, new_rows: Array, ridge: float) -> Self:
         """Return the factor of the matrix with `new_rows` (m, size + m) appended symmetrically."""
+        if not len(new_rows):
+            return self
+        min_pivot = compute_min_pivot(new_rows.diagonal(self.size))
         coupling = self.solve(new_rows[:, : self.size].T.astype(np.float64, order="C")).T
         complement = new_rows[:, self.size :] - coupling @ coupling.T
         block = np.hstack([coupling, _invert_factor(complement, ridge, min_pivot)])
@@ -131,18 +135,42 @@ def invert_lower_triangle(lower: Array) -> Array:
     return result
 
 
+def compute_min_pivot(diagonal: Array) -> float:
+    """Return the pivot below which a kernel matrix with this diagonal is singular to rounding."""
+    tolerance = max(1e-11, 30 * float(np.finfo(diagonal.dtype).eps))
+    return tolerance * float(np.abs(diagonal).mean(dtype=float))
+
+
 def compute_mean(matrix: Array) -> float:
     """Return the mean entry. Row sums keep the rounding small without a conversion to float64."""
     return float(matrix.sum(axis=1).mean(dtype=float)) / matrix.shape[1]
 
 
+def decompose_symmetric(matrix: Array) -> tuple[Array, Array]:
+    """Like `np.linalg.eigh`. LAPACK cannot be interrupted, so cancelling abandons its thread."""
+    check_cancelled()
+    if len(matrix) <= _MAX_BLOCKING_SIZE:
+        return np.linalg.eigh(matrix)
+    future: Future[tuple[Array, Array]] = Future()
+
+    def run_solver() -> None:
+        try:
+            future.set_result(np.linalg.eigh(matrix))
+        except Exception as error:
+            future.set_exception(error)
+
+    # An executor's thread would delay the exit of the process.
+    Thread(target=run_solver, name="eigh", daemon=True).start()
+    while wait([future], timeout=0.05).not_done:
+        check_cancelled()
+    return future.result()
+
+
 def compute_principal_axes(rows: Array, max_count: int) -> Array:
     """Return the leading right singular vectors of `rows`, at most as many as their rank."""
     is_wide = rows.shape[0] <= rows.shape[1]
-    scatter = rows @ rows.T if is_wide else rows.T @ rows
-    check_cancelled()
-    values, vectors = np.linalg.eigh(scatter)
-    check_cancelled()
+    vectors = rows if is_wide else rows.T
+    values, vectors = decompose_symmetric(compute_measure_matrix("inner", vectors, vectors))
     count = min(max_count, int((values > 1e-10 * values[-1]).sum()))
     if count == 0:
         raise WorkbenchError(

@@ -1,15 +1,13 @@
 """Class scores from features: the decision rules of the methods, as plain data."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
 from workbench.utils.arrays import Array, compute_distances, standardize_rows
 
 type Rule = Literal["distance", "correlation", "score"]
-
-RULES: tuple[str, ...] = get_args(Rule.__value__)
 
 
 @dataclass(frozen=True, eq=False)

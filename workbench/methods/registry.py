@@ -238,6 +238,31 @@ _SPECS = (
         family="baseline",
         tuning_grid=(_COMPONENT_AXIS, _SINGLE_COLUMN),
     ),
+    MethodSpec(
+        "nearest-neighbor",
+        "Nearest neighbour",
+        "Baseline: the nearest training image, by Euclidean distance.",
+        _create_lazy_factory("classifiers:NearestNeighbor"),
+        has_feature_space=False,
+    ),
+    MethodSpec(
+        "crc",
+        "CRC",
+        "Baseline: the person whose images contribute most to a least-squares code of the face.",
+        _create_lazy_factory("classifiers:CRC"),
+        _select_parameters("ridge", ridge=None),
+        tuning_grid=(_RIDGE_AXIS, _SINGLE_COLUMN),
+        has_feature_space=False,
+    ),
+    MethodSpec(
+        "linear-svm",
+        "Linear SVM",
+        "Baseline: a linear support vector machine for each person against the rest.",
+        _create_lazy_factory("classifiers:LinearSVM"),
+        _select_parameters("ridge", ridge=None),
+        tuning_grid=(_RIDGE_AXIS, _SINGLE_COLUMN),
+        has_feature_space=False,
+    ),
 )
 
 BUILT_IN_METHODS = {spec.name: spec for spec in _SPECS}

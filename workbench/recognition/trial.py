@@ -9,6 +9,7 @@ import numpy as np
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import Split
 from workbench.features.cache import FeatureCache
+from workbench.methods.registry import METHODS
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.training.fit import fit_model
 from workbench.recognition.training.fitted_model import FittedModel
@@ -98,7 +99,11 @@ def score_model(
 ) -> Trial:
     """Test `model` on `rows` of `dataset`."""
     features = model.transform_rows(dataset, rows, cache)
-    scores = model.score_features(features) if len(rows) else np.empty((0, len(model.classes)))
+    # A plug-in's scores need not follow from its features.
+    if METHODS[model.recipe.method].is_plugin or not len(rows):
+        scores = model.score_rows(dataset, rows, cache)
+    else:
+        scores = model.score_features(features)
     return Trial(dataset, model, rows, features, scores)
 
 

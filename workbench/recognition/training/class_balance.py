@@ -6,10 +6,10 @@ is subtracted from the scores. With equal class sizes nothing changes.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from workbench.methods.discriminants import Discriminants
 from workbench.methods.interpolation import Interpolation
 from workbench.methods.matching import Matcher
 from workbench.utils.arrays import Array, compute_class_means, group_indices
@@ -33,7 +33,8 @@ class SizeCorrection:
     ----------
     class_sizes : ndarray of shape (n_classes,)
     cohort : ndarray of shape (n_cohort, n_features)
-        The features of impostors, from which the slope for fewer features is estimated.
+        The features of impostors, from which the slope for fewer features is estimated. For a
+        kernel method, their label scores.
     cohort_labels : ndarray of shape (n_cohort,)
         The class for which each row is not an impostor.
     slope : float
@@ -45,21 +46,21 @@ class SizeCorrection:
     cohort_labels: Array
     slope: float
 
-    @classmethod
-    def from_cohort(
-        cls, matcher: Matcher, class_sizes: Array, cohort: Array, cohort_labels: Array
-    ) -> SizeCorrection:
-        slope = _estimate_slope(matcher.score_features(cohort), cohort_labels, class_sizes)
-        return cls(class_sizes, cohort, cohort_labels, slope)
-
-    def compute_offsets(self, matcher: Matcher, feature_count: int) -> Array:
-        """Return the amount to subtract from each class's score, which is never negative."""
+    def compute_offsets(self, cohort_scores: Array | None = None) -> Array:
+        """Return the non-negative amounts to subtract, at the slope of `cohort_scores` if given."""
         slope = self.slope
-        if feature_count < self.cohort.shape[1]:
-            scores = matcher.score_features(self.cohort[:, :feature_count])
-            slope = _estimate_slope(scores, self.cohort_labels, self.class_sizes)
+        if cohort_scores is not None:
+            slope = _estimate_slope(cohort_scores, self.cohort_labels, self.class_sizes)
         offsets = slope * np.log(self.class_sizes)
         return offsets - offsets.min()
+
+
+def _create_correction(
+    labels: Array, cohort: Array, cohort_labels: Array, cohort_scores: Array
+) -> SizeCorrection:
+    class_sizes = np.bincount(labels)
+    slope = _estimate_slope(cohort_scores, cohort_labels, class_sizes)
+    return SizeCorrection(class_sizes, cohort, cohort_labels, slope)
 
 
 def _is_balanced(labels: Array) -> bool:
@@ -93,13 +94,11 @@ def compute_impostor_label_scores(solution: Interpolation) -> tuple[Array, Array
 
 
 def create_kernel_correction(
-    estimator: Any, labels: Array, label_scores: Array, cohort_labels: Array
+    discriminants: Discriminants, cohort: Array, cohort_labels: Array
 ) -> SizeCorrection:
-    """Create the correction of a kernel estimator from `compute_impostor_label_scores`."""
-    cohort = label_scores @ estimator.axes_
-    return SizeCorrection.from_cohort(
-        estimator.matcher_, np.bincount(labels), cohort, cohort_labels
-    )
+    """Create the correction of a kernel method from `compute_impostor_label_scores`."""
+    scores = discriminants.score_classes(cohort)
+    return _create_correction(discriminants.labels, cohort, cohort_labels, scores)
 
 
 def create_neighbor_correction(matcher: Matcher, labels: Array) -> SizeCorrection | None:
@@ -114,8 +113,9 @@ def create_neighbor_correction(matcher: Matcher, labels: Array) -> SizeCorrectio
     row_limit = max(_MAX_COMPLETE_ROWS // len(classes), 1)
     selected = (rows_by_class[index] for index in classes)
     rows = np.concatenate([own[:: -(-len(own) // row_limit)] for own in selected])
-    return SizeCorrection.from_cohort(
-        matcher, np.bincount(labels), matcher.references[rows], reference_labels[rows]
+    cohort = matcher.references[rows]
+    return _create_correction(
+        labels, cohort, reference_labels[rows], matcher.score_features(cohort)
     )
 
 

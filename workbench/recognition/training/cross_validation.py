@@ -1,10 +1,9 @@
-"""Held-out scores in closed form, and whole kernel matrices."""
+"""Held-out scores in closed form."""
 
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
 from workbench.features.cache import FeatureCache
-from workbench.methods.interpolation import solve_interpolation
 from workbench.methods.registry import METHODS
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.resolution import resolve_recipe
@@ -12,7 +11,7 @@ from workbench.recognition.training.class_balance import (
     compute_impostor_label_scores,
     create_kernel_correction,
 )
-from workbench.recognition.training.fit import TrainingSet, create_training_set, resolve_decision
+from workbench.recognition.training.fit import TrainingSet, create_training_set
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 
@@ -40,7 +39,7 @@ def compute_held_out_scores(
     if not supports_closed_form(recipe):
         raise WorkbenchError(f"{recipe.describe()} has no closed-form held-out scores.")
     training = create_training_set(dataset, recipe, rows, cache)
-    matrix, _ = training.compute_kernel_matrix(recipe, training.create_kernel(recipe))
+    matrix = training.compute_kernel_matrix(recipe, training.create_kernel(recipe))
     return score_held_out_rows(training, recipe, matrix, groups)
 
 
@@ -51,29 +50,15 @@ def score_held_out_rows(
     groups: Array | None = None,
 ) -> Array:
     """Like `compute_held_out_scores`, from a kernel matrix that recipes can share."""
-    if len(training.classes) < 2:
-        raise WorkbenchError("Held-out scores need at least two people; add a second person.")
     groups = training.groups if groups is None else groups
-    solution = solve_interpolation(kernel_matrix, training.labels, training.get_ridge(recipe))
-    if resolve_decision(recipe) == "distance":
+    estimator = training.create_kernel_estimator(recipe).fit(kernel_matrix, training.labels)
+    solution, discriminants = estimator.solution_, estimator.discriminants_
+    if discriminants.rule == "distance":
         scores = -solution.compute_held_out_distances(groups)
     else:
         scores = solution.compute_held_out_scores(groups)
     if impostors := compute_impostor_label_scores(solution):
-        estimator = training.create_kernel_estimator(recipe).fit_solution(solution)
-        correction = create_kernel_correction(estimator, training.labels, *impostors)
+        correction = create_kernel_correction(discriminants, *impostors)
         # Counting each row's own class as smaller would reveal its label.
         scores -= correction.slope * np.log(correction.class_sizes)
     return scores
-
-
-def compute_kernel_matrix(
-    dataset: Dataset, recipe: Recipe, rows: Array | None = None, cache: FeatureCache | None = None
-) -> Array:
-    """Return the kernel matrix between `rows` (default: all), as the estimator is given it."""
-    recipe = resolve_recipe(recipe, dataset)
-    if not METHODS[recipe.method].uses_sample_kernel:
-        raise WorkbenchError(f"{recipe.title} has no kernel matrix between images.")
-    training = create_training_set(dataset, recipe, rows, cache)
-    kernel = training.create_kernel(recipe)
-    return training.inputs.compute_kernel(kernel, mirror=training.uses_mirror(recipe))

@@ -150,6 +150,12 @@ class FeatureMatrix:
             columns.append(np.multiply(vectors, weight, dtype=np.float64))
         return columns[0] if len(columns) == 1 else np.hstack(columns)
 
+    def to_samples(self, labels: Array, mirror: bool) -> tuple[Array, Array]:
+        """Return X and y; with `mirror`, followed by the mirror images if those differ."""
+        if not (mirror and self.can_mirror):
+            return self.to_array(), labels
+        return np.vstack([self.to_array(), self.to_array(mirrored=True)]), np.tile(labels, 2)
+
     def compute_squared_norms(self) -> Array:
         pairs = zip(self.parts, self.weights, strict=True)
         first, *others = (self._take_rows(part.squared_norms) * weight**2 for part, weight in pairs)
@@ -177,18 +183,19 @@ class FeatureMatrix:
         """Return a new array of shape (1, rows, other rows), or (2, ...) with mirroring."""
         return self._create_block_function(metric, other, mirror)(slice(None), slice(None))
 
-    def compute_median_distance(self, metric: Metric, labels: Array | None = None) -> float:
-        """Return the median squared (or Manhattan) distance; with `labels`, between classes."""
+    def compute_median_distance(self, metric: Metric, labels: Array) -> float:
+        """Return the median squared (or Manhattan) distance between classes."""
         rows = select_gamma_rows(len(self))
         sample = self.select_rows(rows)
         measures = sample.compute_measures(metric, sample)
-        mask = None if labels is None else labels[rows, None] != labels[rows]
-        return compute_median_distance(metric, measures[0], sample.compute_squared_norms(), mask)
+        return compute_median_distance(
+            metric, measures[0], sample.compute_squared_norms(), labels[rows]
+        )
 
-    def estimate_gamma(self, kernel_name: str) -> float:
+    def estimate_gamma(self, kernel_name: str, labels: Array) -> float:
         """Return the gamma that an estimator would take from these rows."""
         kernel = Kernel(kernel_name)
-        median = self.compute_median_distance(kernel.metric) if kernel.is_radial else 0.0
+        median = self.compute_median_distance(kernel.metric, labels) if kernel.is_radial else 0.0
         return compute_gamma(kernel_name, median, self.compute_squared_norms())
 
     def load_tables(self, metric: Metric) -> list[Array] | None:

@@ -3,16 +3,16 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
 from workbench.features.cache import FeatureCache
 from workbench.features.registry import FEATURE_SETS
-from workbench.methods.interpolation import Interpolation, compute_min_pivot, solve_interpolation
-from workbench.methods.kernels import Kernel, check_kernel_matrix
+from workbench.methods.kernels import Kernel
 from workbench.methods.linear_algebra import CholeskyFactor
 from workbench.methods.parameters import PARAMETERS
 from workbench.methods.registry import METHODS
@@ -23,6 +23,13 @@ from workbench.recognition.training.class_balance import (
     create_kernel_correction,
     create_neighbor_correction,
 )
+from workbench.recognition.training.feature_maps import (
+    ClassifierMap,
+    KernelMap,
+    LinearMap,
+    PluginMap,
+    translate_plugin_errors,
+)
 from workbench.recognition.training.feature_matrix import FeatureMatrix, FeaturePart
 from workbench.recognition.training.fitted_model import (
     Convergence,
@@ -32,15 +39,12 @@ from workbench.recognition.training.fitted_model import (
 )
 from workbench.recognition.training.fusion import apply_fusion_weights
 from workbench.recognition.training.memory import FACTOR_ROW_RANGE, check_memory
-from workbench.recognition.training.projections import (
-    KernelProjection,
-    LinearProjection,
-    PluginProjection,
-    translate_plugin_errors,
-)
 from workbench.utils import progress
 from workbench.utils.arrays import Array, compute_class_means
 from workbench.utils.errors import WorkbenchError
+
+if TYPE_CHECKING:
+    from workbench.methods.kernel_method import KernelMethod
 
 # Called after each iteration with a function that builds the current model.
 type IterationCallback = Callable[[Callable[[], FittedModel]], None]
@@ -91,7 +95,7 @@ class TrainingSet:
         """Return the kernel of `recipe`, with an automatic gamma estimated from these rows."""
         defaults = {name: parameter.default for name, parameter in PARAMETERS.items()}
         settings = defaults | dict(METHODS[recipe.method].fixed_settings) | recipe.parameters
-        gamma = settings["gamma"] or self.inputs.estimate_gamma(settings["kernel"])
+        gamma = settings["gamma"] or self.inputs.estimate_gamma(settings["kernel"], self.labels)
         is_automatic_gaussian = settings["kernel"] == "rbf" and not settings["gamma"]
         if is_automatic_gaussian and FEATURE_SETS[recipe.features].uses_embedding:
             gamma *= EMBEDDING_GAMMA_FACTOR
@@ -102,35 +106,23 @@ class TrainingSet:
             settings["coef0"],
         )
 
-    def compute_kernel_matrix(self, recipe: Recipe, kernel: Kernel) -> tuple[Array, list[str]]:
-        """Return the kernel matrix and notes on it. Raises `WorkbenchError` if it is constant."""
-        matrix = self.inputs.compute_kernel(kernel, mirror=self.uses_mirror(recipe))
-        return matrix, check_kernel_matrix(matrix, kernel.name, self.inputs.to_array)
+    def compute_kernel_matrix(self, recipe: Recipe, kernel: Kernel) -> Array:
+        return self.inputs.compute_kernel(kernel, mirror=self.uses_mirror(recipe))
 
-    def get_ridge(self, recipe: Recipe) -> float | None:
-        """Return the ridge for `compute_kernel_matrix`.
+    def create_kernel_estimator(self, recipe: Recipe) -> KernelMethod:
+        """Return the unfitted estimator for `compute_kernel_matrix`.
 
         Training on mirror images too gives each pair equal coefficients, so it is the same as
         the averaged kernel with half the ridge, at an eighth of the cost.
         """
-        ridge = recipe.parameters["ridge"]
-        return ridge and ridge / (2 if self.uses_mirror(recipe) else 1)
-
-    def create_kernel_estimator(self, recipe: Recipe) -> Any:
-        """Return the unfitted estimator for `compute_kernel_matrix`."""
-        estimator = recipe.create_estimator()
+        estimator: Any = recipe.create_estimator()
         # Not `set_params`: the kernel of DCV is not one of its parameters.
-        estimator.kernel, estimator.ridge = "precomputed", self.get_ridge(recipe)
+        estimator.kernel = "precomputed"
+        if estimator.ridge and self.uses_mirror(recipe):
+            estimator.ridge /= 2
         if decision := resolve_decision(recipe):
             estimator.decision = decision
         return estimator
-
-    def to_arrays(self, recipe: Recipe) -> tuple[Array, Array]:
-        """Return X and y, followed by the mirror images if `recipe` uses them."""
-        if not self.uses_mirror(recipe):
-            return self.inputs.to_array(), self.labels
-        X = np.vstack([self.inputs.to_array(), self.inputs.to_array(mirrored=True)])
-        return X, np.tile(self.labels, 2)
 
 
 def resolve_decision(recipe: Recipe) -> str | None:
@@ -230,29 +222,15 @@ def fit_training_set(
     """Fit the method of a resolved `recipe` to prepared features."""
     spec = METHODS[recipe.method]
     progress.report_progress(f"Training {recipe.title}")
-    if spec.is_plugin:
-        return _fit_plugin(training, recipe)
-    estimator = recipe.create_estimator()  # Imports scikit-learn, which is not training time.
-    if not spec.uses_sample_kernel:
-        return _fit_subspace(training, recipe, estimator, on_iteration)
-    training.inputs.load_tables(Kernel(estimator.kernel).metric)
-    start_time = time.perf_counter()
-    if len(training.classes) < 2:
+    if len(training.classes) < 2 and spec.uses_sample_kernel:
         raise WorkbenchError(
             f"{recipe.title} distinguishes people, and there is only one person; add a second."
         )
-    kernel = training.create_kernel(recipe)
-    matrix, notes = training.compute_kernel_matrix(recipe, kernel)
-    solution = solve_interpolation(matrix, training.labels, training.get_ridge(recipe))
-    factor = None
-    if keep_factor:
-        factor = PackedFactor(*solution.factor.pack(matrix.dtype), solution.ridge, len(matrix))
-    impostors = compute_impostor_label_scores(solution)
-    # Both matrices are released before the eigenproblem, which is as large with many classes.
-    solution = replace(solution, factor=CholeskyFactor(()))
-    del matrix
-    model = _create_kernel_model(training, recipe, kernel, solution, impostors, notes)
-    return replace(model, factor=factor, seconds=time.perf_counter() - start_time)
+    if spec.uses_sample_kernel:
+        return _fit_kernel_method(training, recipe, keep_factor)
+    if spec.has_feature_space:
+        return _fit_subspace(training, recipe, on_iteration)
+    return _fit_classifier(training, recipe)
 
 
 def update_model(
@@ -282,10 +260,9 @@ def _extend_model(
     model: FittedModel, previous_dataset: Dataset, dataset: Dataset, cache: FeatureCache | None
 ) -> FittedModel | None:
     """Return None where the factor cannot be reused."""
-    recipe, kernel, packed, size = model.recipe, model.kernel, model.factor, len(previous_dataset)
+    recipe, packed, size = model.recipe, model.factor, len(previous_dataset)
     if not (
         packed
-        and kernel
         and len(dataset.people) > 1
         and len(model.rows) == size <= len(dataset) <= _MAX_GROWTH * packed.initial_size
         and all(
@@ -296,31 +273,16 @@ def _extend_model(
     ):
         return None
     check_memory(len(dataset), len(dataset.people), recipe)
-    start_time = time.perf_counter()
-    inputs, factor = model.training, CholeskyFactor.unpack(packed.values, packed.boundaries)
+    inputs = model.training
     if len(dataset) > size:
-        extractors = get_recipe_extractors(recipe)
-        added = FeatureMatrix.from_faces(dataset.faces[size:], extractors, cache)
+        added = FeatureMatrix.from_faces(dataset.faces[size:], get_recipe_extractors(recipe), cache)
         parts = tuple(map(FeaturePart.append_rows, inputs.parts, added.parts, strict=True))
         inputs = FeatureMatrix(parts, model.weights)
-        mirror = recipe.mirror and inputs.can_mirror
-        new_rows = added.with_weights(model.weights).compute_kernel(kernel, inputs, mirror)
-        factor = factor.extend(new_rows, packed.ridge, compute_min_pivot(new_rows.diagonal(size)))
-        values, boundaries = factor.pack(packed.values.dtype)
-        packed = replace(packed, values=values, boundaries=boundaries)
+    rows, classes = np.arange(len(dataset)), np.arange(len(dataset.people))
     training = TrainingSet(
-        np.arange(len(dataset)),
-        np.arange(len(dataset.people)),
-        dataset.labels,
-        dataset.groups,
-        replace(inputs, keys=()),
-        model.extractor_ids,
+        rows, classes, dataset.labels, dataset.groups, replace(inputs, keys=()), model.extractor_ids
     )
-    solution = Interpolation.from_factor(factor, dataset.labels, packed.ridge)
-    updated = _create_kernel_model(
-        training, recipe, kernel, solution, compute_impostor_label_scores(solution), []
-    )
-    return replace(updated, factor=packed, seconds=time.perf_counter() - start_time)
+    return _fit_kernel_method(training, recipe, True, model)
 
 
 def _create_model(training: TrainingSet, recipe: Recipe, **fields: Any) -> FittedModel:
@@ -331,38 +293,57 @@ def _create_model(training: TrainingSet, recipe: Recipe, **fields: Any) -> Fitte
         training.labels,
         training.inputs.detach_cache(),
         training.extractor_ids,
+        recipe.code_hashes,
         **fields,
     )
 
 
-def _create_kernel_model(
-    training: TrainingSet,
-    recipe: Recipe,
-    kernel: Kernel,
-    solution: Interpolation,
-    impostors: tuple[Array, Array] | None,
-    notes: list[str],
+def _fit_kernel_method(
+    training: TrainingSet, recipe: Recipe, keep_factor: bool, previous: FittedModel | None = None
 ) -> FittedModel:
-    estimator = training.create_kernel_estimator(recipe).fit_solution(solution)
-    correction = impostors and create_kernel_correction(estimator, training.labels, *impostors)
-    mirror = training.uses_mirror(recipe)
+    """With `previous`, a model of the leading rows, keep its kernel and extend its factor."""
+    # Neither the import of scikit-learn nor the cached tables are training time.
+    estimator = training.create_kernel_estimator(recipe)
+    inputs, labels, mirror = training.inputs, training.labels, training.uses_mirror(recipe)
+    inputs.load_tables(Kernel(recipe.kernel or "linear").metric)
+    start_time, dtype = time.perf_counter(), inputs.compute_squared_norms().dtype
+    if previous and (packed := previous.factor) and (kernel := previous.kernel):
+        added = inputs.select_rows(training.rows[len(previous.rows) :])
+        estimator.ridge, initial_size = packed.ridge, packed.initial_size
+        factor = CholeskyFactor.unpack(packed.values, packed.boundaries)
+        estimator.fit(added.compute_kernel(kernel, inputs, mirror), labels, factor)
+    else:
+        kernel, initial_size = training.create_kernel(recipe), len(labels)
+        estimator.fit(training.compute_kernel_matrix(recipe, kernel), labels)
+    packed = None
+    if keep_factor:
+        packed = PackedFactor(
+            *estimator.solution_.factor.pack(dtype), estimator.ridge_, initial_size
+        )
+    impostors = compute_impostor_label_scores(estimator.solution_)
+    # The coefficients need no more precision than the kernel values that they multiply.
+    discriminants = replace(
+        estimator.discriminants_, coefficients=estimator.dual_coef_.astype(dtype)
+    )
+    notes = tuple(estimator.notes_)
+    del estimator  # Its factor is released before the eigenproblem, which can be as large.
+    if discriminants.requires_basis:
+        discriminants = replace(discriminants, stored_basis=discriminants.basis)
     return _create_model(
         training,
         recipe,
-        projection=KernelProjection(
-            kernel, mirror, estimator.dual_coef_, estimator.intercept_, estimator.axes_
-        ),
-        matcher=estimator.matcher_,
-        size_correction=correction,
-        prototypes=estimator.prototypes_,
-        notes=(*notes, *estimator.notes_),
-        estimator=estimator,
+        feature_map=KernelMap(kernel, mirror, inputs.detach_cache(), discriminants),
+        size_correction=impostors and create_kernel_correction(discriminants, *impostors),
+        notes=notes,
+        factor=packed,
+        seconds=time.perf_counter() - start_time,
     )
 
 
 def _fit_subspace(
-    training: TrainingSet, recipe: Recipe, estimator: Any, on_iteration: IterationCallback | None
+    training: TrainingSet, recipe: Recipe, on_iteration: IterationCallback | None
 ) -> FittedModel:
+    estimator: Any = recipe.create_estimator()
     is_iterative, start_time = METHODS[recipe.method].is_iterative, time.perf_counter()
 
     def create_model(fitted: Any) -> FittedModel:
@@ -372,10 +353,10 @@ def _fit_subspace(
         return _create_model(
             training,
             recipe,
-            projection=LinearProjection(fitted.mean_, fitted.components_),
-            matcher=fitted.matcher_,
+            feature_map=LinearMap(
+                fitted.mean_, fitted.components_, fitted.matcher_, fitted.prototypes_
+            ),
             size_correction=create_neighbor_correction(fitted.matcher_, training.labels),
-            prototypes=fitted.prototypes_,
             notes=tuple(fitted.notes_),
             seconds=time.perf_counter() - start_time,
             convergence=convergence,
@@ -386,27 +367,22 @@ def _fit_subspace(
         if on_iteration:
             on_iteration(lambda: create_model(get_estimator()))
 
-    X, y = training.to_arrays(recipe)
-    if is_iterative:
-        return create_model(estimator.fit_iteratively(X, y, forward_iteration))
-    return create_model(estimator.fit(X, y))
-
-
-def _fit_plugin(training: TrainingSet, recipe: Recipe) -> FittedModel:
-    X, y = training.to_arrays(recipe)
-    with translate_plugin_errors(recipe.method, "train"):
-        classifier = recipe.create_estimator()
-        start_time = time.perf_counter()
-        classifier.fit(X, y)
-        seconds = time.perf_counter() - start_time
-    projection = PluginProjection(recipe.method, classifier, len(training.classes))
-    scores = projection.project(training.inputs, training.inputs)
-    return _create_model(
-        training,
-        recipe,
-        projection=projection,
-        matcher=None,
-        prototypes=compute_class_means(scores, training.labels),
-        seconds=seconds,
-        estimator=classifier,
+    X, y = training.inputs.to_samples(training.labels, recipe.mirror)
+    return create_model(
+        estimator.fit(X, y, forward_iteration) if is_iterative else estimator.fit(X, y)
     )
+
+
+def _fit_classifier(training: TrainingSet, recipe: Recipe) -> FittedModel:
+    """Fit a plug-in, or a baseline without a feature space."""
+    name, is_plugin = recipe.method, METHODS[recipe.method].is_plugin
+    with translate_plugin_errors(name, "train") if is_plugin else nullcontext():
+        estimator, start_time = recipe.create_estimator(), time.perf_counter()
+        estimator.fit(*training.inputs.to_samples(training.labels, recipe.mirror))
+    seconds, empty = time.perf_counter() - start_time, np.empty((len(training.classes), 0))
+    feature_map = (
+        PluginMap(name, estimator, empty) if is_plugin else ClassifierMap(estimator, empty)
+    )
+    prototypes = compute_class_means(feature_map.transform_inputs(training.inputs), training.labels)
+    feature_map = replace(feature_map, prototypes=prototypes)
+    return _create_model(training, recipe, feature_map=feature_map, seconds=seconds)

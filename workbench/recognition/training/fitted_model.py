@@ -1,30 +1,33 @@
 """The result of training: arrays and constants from which every answer follows."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import BaseModel, FiniteFloat
 
 from workbench.datasets.dataset import Dataset
 from workbench.detection.face import Face
 from workbench.features.base import FeatureExtractor
 from workbench.features.cache import FeatureCache
 from workbench.features.registry import FEATURE_SETS
-from workbench.methods.common_vectors import compute_common_vectors
+from workbench.methods.discriminants import Discriminants
 from workbench.methods.kernels import Kernel
-from workbench.methods.matching import RULES, Matcher
+from workbench.methods.matching import Matcher, Rule
 from workbench.methods.parameters import KERNELS
-from workbench.methods.registry import METHODS
+from workbench.methods.registry import BUILT_IN_METHODS
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.resolution import get_recipe_extractors
 from workbench.recognition.training.class_balance import SizeCorrection
-from workbench.recognition.training.feature_matrix import FeatureMatrix, FeaturePart
-from workbench.recognition.training.projections import (
-    KernelProjection,
-    LinearProjection,
-    Projection,
+from workbench.recognition.training.feature_maps import (
+    ClassifierMap,
+    FeatureMap,
+    KernelMap,
+    LinearMap,
+    PluginMap,
 )
+from workbench.recognition.training.feature_matrix import FeatureMatrix, FeaturePart
 from workbench.storage.contents import FittedState
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
@@ -70,11 +73,10 @@ class FittedModel:
         The input features of the training rows.
     extractor_ids : tuple of str
         Identify the extractors, with their versions and parameters.
-    projection, matcher
-        The map to the method's features, and the decision rule; None where the features are
-        the scores.
-    prototypes : ndarray of shape (n_classes, n_features)
-        The position of each class among the method's features.
+    code_hashes : tuple of (str, str), or None
+        Those of the recipe at the time of the fit; None in a model of format 2.
+    feature_map : FeatureMap
+        Gives the method's features and class scores.
     notes : tuple of str
         Sentences on anything that was capped or regularized, or did not converge.
     seconds : float
@@ -82,7 +84,7 @@ class FittedModel:
     convergence : Convergence or None
         For iterative methods.
     estimator : estimator or None
-        The fitted scikit-learn estimator; None in a model that was restored from a state.
+        The fitted estimator of a linear subspace method; None in a restored model.
     factor : PackedFactor or None
         Kept by large kernel models, so that adding images does not refactorize.
     size_correction : SizeCorrection or None
@@ -95,9 +97,8 @@ class FittedModel:
     labels: Array
     training: FeatureMatrix
     extractor_ids: tuple[str, ...]
-    projection: Projection
-    matcher: Matcher | None
-    prototypes: Array
+    code_hashes: tuple[tuple[str, str], ...] | None
+    feature_map: FeatureMap
     notes: tuple[str, ...] = ()
     seconds: float = 0.0
     convergence: Convergence | None = None
@@ -116,12 +117,42 @@ class FittedModel:
     @property
     def kernel(self) -> Kernel | None:
         """The kernel between images, if the method has one."""
-        return self.projection.kernel if isinstance(self.projection, KernelProjection) else None
+        return self.feature_map.kernel if isinstance(self.feature_map, KernelMap) else None
+
+    @property
+    def prototypes(self) -> Array:
+        """The position (n_classes, n_features) of each class among the method's features.
+
+        Like the features, these need an eigenproblem that a kernel model solves on first use.
+        """
+        return self.feature_map.prototypes
+
+    @property
+    def has_feature_space(self) -> bool:
+        """False if the method's features are only its class scores."""
+        if isinstance(self.feature_map, PluginMap):
+            return self.feature_map.transformer is not None
+        return not isinstance(self.feature_map, ClassifierMap)
 
     def has_current_extractors(self) -> bool:
-        """Return whether the recipe still gives the features that the model was fitted on."""
-        extractors = get_recipe_extractors(self.recipe)
-        return get_extractor_ids(self.recipe, extractors) == self.extractor_ids
+        """Return whether the recipe still gives the fitted features, with the same plug-in code."""
+        ids = get_extractor_ids(self.recipe, get_recipe_extractors(self.recipe))
+        hashes = self.recipe.changed().code_hashes
+        return ids == self.extractor_ids and self.code_hashes in (None, hashes)
+
+    def score_faces(self, faces: Sequence[Face], cache: FeatureCache | None = None) -> Array:
+        """Return the class scores (len(faces), n_classes) of any faces; higher is closer."""
+        return self.score_matrix(self._extract_inputs(faces, cache))
+
+    def score_rows(self, dataset: Dataset, rows: Array, cache: FeatureCache | None = None) -> Array:
+        return self.score_matrix(self._select_inputs(dataset, rows, cache))
+
+    def score_matrix(self, inputs: FeatureMatrix) -> Array:
+        """Return the class scores of extracted inputs, which get this model's weights."""
+        if not len(inputs):
+            return np.empty((0, len(self.classes)))
+        scores = self.feature_map.score_inputs(inputs.with_weights(self.weights))
+        return scores - self.size_correction.compute_offsets() if self.size_correction else scores
 
     def transform_faces(self, faces: Sequence[Face], cache: FeatureCache | None = None) -> Array:
         """Return the method's features (len(faces), n_features) of any faces."""
@@ -130,12 +161,7 @@ class FittedModel:
     def transform_rows(
         self, dataset: Dataset, rows: Array, cache: FeatureCache | None = None
     ) -> Array:
-        """Return the method's features of `rows`; of the training dataset, from cached tables."""
-        rows, extractors = np.asarray(rows, int), self._get_extractors()
-        if cache is None or FeatureMatrix.create_keys(dataset, extractors) != self.training.keys:
-            return self.transform_faces([dataset.faces[row] for row in rows], cache)
-        whole = FeatureMatrix.from_dataset(dataset, extractors, cache)
-        return self.transform_matrix(whole.select_rows(rows))
+        return self.transform_matrix(self._select_inputs(dataset, rows, cache))
 
     def get_input_vectors(self, faces: Sequence[Face], cache: FeatureCache | None = None) -> Array:
         """Return the weighted, concatenated input features, one row per face."""
@@ -149,37 +175,21 @@ class FittedModel:
         """Return the method's features of extracted inputs, which get this model's weights."""
         if not len(inputs):
             return np.empty((0, self.prototypes.shape[1]))
-        return self.projection.project(inputs.with_weights(self.weights), self.training)
+        return self.feature_map.transform_inputs(inputs.with_weights(self.weights))
 
     def score_features(self, features: Array) -> Array:
-        """Return scores (n, n_classes), higher for closer, from any number of leading features."""
-        if self.matcher is None:
-            return features
-        scores = self.matcher.score_features(features)
-        if self.size_correction:
-            scores -= self.size_correction.compute_offsets(self.matcher, features.shape[1])
-        return scores
-
-    def compute_basis_vectors(self) -> Array | None:
-        """Return the basis (n_features, input size), or None if the projection is not linear."""
-        projection = self.projection
-        if isinstance(projection, LinearProjection):
-            return projection.components
-        if isinstance(projection, KernelProjection) and projection.kernel.name == "linear":
-            coefficients = projection.coefficients @ projection.axes
-            return coefficients.T @ self._get_linear_samples(projection.mirror)
-        return None
-
-    def compute_common_vectors(self) -> Array | None:
-        """Return the common vectors (n_classes, input size) of DCV and linear KDCV, else None."""
-        projection = self.projection
-        if (
-            isinstance(projection, KernelProjection)
-            and projection.kernel.name == "linear"
-            and METHODS[self.recipe.method].has_common_vectors
-        ):
-            return compute_common_vectors(self._get_linear_samples(projection.mirror), self.labels)
-        return None
+        """Return the class scores of points that have any number of leading features."""
+        feature_map, correction = self.feature_map, self.size_correction
+        scores, count = feature_map.score_features(features), features.shape[1]
+        if correction is None:
+            return scores
+        if count == self.prototypes.shape[1]:
+            return scores - correction.compute_offsets()
+        cohort = correction.cohort
+        # Format 2 stored a kernel method's cohort as features, of which there are fewer.
+        if isinstance(feature_map, KernelMap) and cohort.shape[1] == len(self.classes):
+            cohort = cohort @ feature_map.discriminants.basis[0]
+        return scores - correction.compute_offsets(feature_map.score_features(cohort[:, :count]))
 
     def seed_cache(self, dataset: Dataset, cache: FeatureCache) -> None:
         """Store the training features in `cache`. `dataset` is the one that was trained on."""
@@ -191,44 +201,7 @@ class FittedModel:
 
     def to_state(self) -> FittedState | None:
         """Return the model as JSON and numeric arrays, or None for a plug-in method."""
-        projection, matcher = self.projection, self.matcher
-        if matcher is None:
-            return None
-        metadata: dict[str, Any] = {
-            "extractor_ids": list(self.extractor_ids),
-            "weights": list(self.weights),
-            "rule": matcher.rule,
-            "notes": list(self.notes),
-            "seconds": self.seconds,
-            "convergence": self.convergence and asdict(self.convergence),
-            "kernel": None,
-            "factor": None,
-            "size_slope": None,
-        }
-        arrays = {"rows": self.rows, "classes": self.classes, "labels": self.labels}
-        arrays |= {"references": matcher.references, "class_starts": matcher.class_starts}
-        if self.prototypes is not matcher.references:
-            arrays["prototypes"] = self.prototypes
-        for index, vectors in enumerate(self.training.get_part_vectors()):
-            part = FeaturePart.from_vectors(vectors, self.training.parts[index].mirror_order)
-            arrays |= {f"features_{index}": vectors, f"norms_{index}": part.squared_norms}
-            if part.mirror_order is not None:
-                arrays[f"mirror_order_{index}"] = part.mirror_order
-        if isinstance(projection, KernelProjection):
-            metadata |= {"kernel": asdict(projection.kernel), "mirror": projection.mirror}
-            arrays |= {"coefficients": projection.coefficients, "intercept": projection.intercept}
-            if not np.array_equal(projection.axes, matcher.references):
-                arrays["axes"] = projection.axes
-        elif isinstance(projection, LinearProjection):
-            arrays |= {"mean": projection.mean, "components": projection.components}
-        if factor := self.factor:
-            metadata["factor"] = {"ridge": factor.ridge, "initial_size": factor.initial_size}
-            arrays |= {"factor": factor.values, "factor_boundaries": factor.boundaries}
-        if correction := self.size_correction:
-            metadata["size_slope"] = correction.slope
-            arrays |= {"cohort": correction.cohort, "cohort_labels": correction.cohort_labels}
-        prefixed = {_ARRAY_PREFIX + name: array for name, array in arrays.items()}
-        return FittedState({_METADATA_KEY: metadata}, prefixed)
+        return None if isinstance(self.feature_map, PluginMap) else _write_state(self)
 
     @classmethod
     def from_state(cls, state: FittedState, recipe: Recipe) -> FittedModel:
@@ -241,8 +214,8 @@ class FittedModel:
         """
         try:
             return _read_state(state, recipe)
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
-            detail = f"{error} is missing" if isinstance(error, KeyError) else error
+        except (KeyError, ValueError) as error:
+            detail = f"{error} is missing" if isinstance(error, KeyError) else f"{error!s:.200}"
             raise WorkbenchError(f"The fitted state of the model is damaged: {detail}.") from error
 
     def _get_extractors(self) -> Sequence[FeatureExtractor]:
@@ -258,9 +231,14 @@ class FittedModel:
         inputs = FeatureMatrix.from_faces(faces, self._get_extractors(), cache)
         return inputs.with_weights(self.weights)
 
-    def _get_linear_samples(self, mirror: bool) -> Array:
-        samples = self.training.to_array()
-        return (samples + self.training.to_array(mirrored=True)) / 2 if mirror else samples
+    def _select_inputs(
+        self, dataset: Dataset, rows: Array, cache: FeatureCache | None
+    ) -> FeatureMatrix:
+        """Rows of the training dataset keep their cached tables."""
+        rows, extractors = np.asarray(rows, int), self._get_extractors()
+        if cache is None or FeatureMatrix.create_keys(dataset, extractors) != self.training.keys:
+            return self._extract_inputs([dataset.faces[row] for row in rows], cache)
+        return FeatureMatrix.from_dataset(dataset, extractors, cache).select_rows(rows)
 
 
 def get_extractor_ids(recipe: Recipe, extractors: Sequence[FeatureExtractor]) -> tuple[str, ...]:
@@ -270,95 +248,165 @@ def get_extractor_ids(recipe: Recipe, extractors: Sequence[FeatureExtractor]) ->
     return tuple(each.cache_key for each in extractors)
 
 
-def _read_state(state: FittedState, recipe: Recipe) -> FittedModel:
-    metadata = state.metadata[_METADATA_KEY]
+class _FactorRecord(BaseModel):
+    ridge: FiniteFloat
+    initial_size: int
 
-    def has_array(name: str) -> bool:
-        return _ARRAY_PREFIX + name in state.arrays
 
-    def read_array(name: str, *shape: int | None, limit: int | None = None) -> Array:
+class _Metadata(BaseModel):
+    """The JSON part of a stored model. Format 2 lacks `code_hashes`."""
+
+    extractor_ids: tuple[str, ...]
+    code_hashes: tuple[tuple[str, str], ...] | None = None
+    weights: tuple[FiniteFloat, ...]
+    rule: Rule | Literal["classifier"]
+    notes: tuple[str, ...]
+    seconds: FiniteFloat
+    convergence: Convergence | None
+    kernel: Kernel | None
+    factor: _FactorRecord | None
+    size_slope: FiniteFloat | None
+
+
+def _write_feature_map(feature_map: FeatureMap) -> tuple[Any, dict[str, Array]]:
+    """Return the decision rule and the arrays."""
+    if isinstance(feature_map, KernelMap):
+        discriminants = feature_map.discriminants
+        arrays = {"coefficients": discriminants.coefficients, "intercept": discriminants.intercept}
+        if discriminants.requires_basis:
+            axes, arrays["references"] = discriminants.basis
+            if axes is not arrays["references"]:
+                arrays["axes"] = axes
+        return discriminants.rule, arrays
+    arrays = {"prototypes": feature_map.prototypes}
+    if isinstance(feature_map, LinearMap):
+        matcher = feature_map.matcher
+        arrays |= {"references": matcher.references, "class_starts": matcher.class_starts}
+        arrays |= {"mean": feature_map.mean, "components": feature_map.components}
+        return matcher.rule, arrays
+    return "classifier", arrays | {"coefficients": feature_map.classifier.coef_}
+
+
+def _write_state(model: FittedModel) -> FittedState:
+    rule, arrays = _write_feature_map(model.feature_map)
+    arrays |= {"rows": model.rows, "classes": model.classes, "labels": model.labels}
+    for index, vectors in enumerate(model.training.get_part_vectors()):
+        with np.errstate(over="ignore"):
+            halves = vectors.astype(np.float16)
+        is_half = vectors.dtype == np.float32 and np.array_equal(halves, vectors)
+        arrays[f"features_{index}"] = halves if is_half else vectors
+        if (order := model.training.parts[index].mirror_order) is not None:
+            arrays[f"mirror_order_{index}"] = order
+    if factor := model.factor:
+        arrays |= {"factor": factor.values, "factor_boundaries": factor.boundaries}
+    if correction := model.size_correction:
+        arrays |= {"cohort": correction.cohort, "cohort_labels": correction.cohort_labels}
+    metadata = _Metadata(
+        extractor_ids=model.extractor_ids,
+        code_hashes=model.code_hashes,
+        weights=model.weights,
+        rule=rule,
+        notes=model.notes,
+        seconds=model.seconds,
+        convergence=model.convergence,
+        kernel=model.kernel,
+        factor=factor and _FactorRecord(ridge=factor.ridge, initial_size=factor.initial_size),
+        size_slope=correction and correction.slope,
+    )
+    prefixed = {_ARRAY_PREFIX + name: array for name, array in arrays.items()}
+    return FittedState({_METADATA_KEY: metadata.model_dump(mode="json")}, prefixed)
+
+
+@dataclass(frozen=True)
+class _ArrayReader:
+    state: FittedState
+
+    def __contains__(self, name: str) -> bool:
+        return _ARRAY_PREFIX + name in self.state.arrays
+
+    def read(self, name: str, *shape: int | None, limit: int | None = None) -> Array:
         """With `limit`, the array holds indices below it. None in `shape` is any length."""
-        array = state.arrays[_ARRAY_PREFIX + name]
+        array = self.state.arrays[_ARRAY_PREFIX + name]
         lengths = zip(array.shape, shape, strict=False)
-        if not (
-            array.size and array.ndim == len(shape) and all(b in (a, None) for a, b in lengths)
+        if (
+            not array.size
+            or array.ndim != len(shape)
+            or any(b not in (a, None) for a, b in lengths)
         ):
             raise ValueError(f"{name} has shape {array.shape}")
         if array.dtype.kind != ("f" if limit is None else "i"):
             raise ValueError(f"{name} has dtype {array.dtype}")
         if limit is not None and not 0 <= array.min() <= array.max() < limit:
             raise ValueError(f"{name} has an index outside 0 to {limit - 1}")
-        return array
+        return array.astype(np.float32) if array.dtype == np.float16 else array
 
-    rows, classes = read_array("rows", None, limit=2**31), read_array("classes", None, limit=2**31)
-    weights = tuple(map(float, metadata["weights"]))
-    parts = []
-    for index in range(len(weights)):
-        vectors = read_array(f"features_{index}", len(rows), None)
-        size, order_name = vectors.shape[1], f"mirror_order_{index}"
-        order = read_array(order_name, size, limit=size) if has_array(order_name) else None
-        parts.append(FeaturePart(vectors, read_array(f"norms_{index}", len(rows)), order))
-    references = read_array("references", None, None)
-    shape = len(classes), references.shape[1]
-    projection: Projection
-    if settings := metadata["kernel"]:
-        kernel = Kernel(
-            settings["name"],
-            float(settings["gamma"]),
-            int(settings["degree"]),
-            float(settings["coef0"]),
-        )
-        if kernel.name not in KERNELS:
-            raise ValueError(f"the kernel {kernel.name!r:.40} is unknown")
-        projection = KernelProjection(
-            kernel,
-            bool(metadata["mirror"]),
-            read_array("coefficients", len(rows), len(classes)),
-            read_array("intercept", len(classes)),
-            read_array("axes" if has_array("axes") else "references", *shape),
-        )
-    else:
-        size = sum(part.vectors.shape[1] for part in parts)
-        projection = LinearProjection(
-            read_array("mean", size), read_array("components", shape[1], size)
-        )
-    if metadata["rule"] not in RULES:
-        raise ValueError(f"the decision rule {metadata['rule']!r:.40} is unknown")
-    class_starts = read_array("class_starts", len(classes), limit=len(references))
-    labels = read_array("labels", len(rows), limit=len(classes))
-    if len(references) not in (len(classes), len(rows), 2 * len(rows)):
-        raise ValueError(f"references has shape {references.shape}")
-    convergence = factor = correction = None
-    if (slope := metadata["size_slope"]) is not None:
-        cohort = read_array("cohort", None, shape[1])
-        cohort_labels = read_array("cohort_labels", len(cohort), limit=len(classes))
-        class_sizes = np.bincount(labels, minlength=len(classes))
-        correction = SizeCorrection(class_sizes, cohort, cohort_labels, float(slope))
-    if record := metadata["convergence"]:
-        curve = tuple(map(float, record["curve"]))
-        convergence = Convergence(str(record["label"]), curve, bool(record["converged"]))
-    if record := metadata["factor"]:
-        boundaries = read_array("factor_boundaries", None, limit=len(rows) + 1)
+
+def _read_feature_map(
+    arrays: _ArrayReader,
+    metadata: _Metadata,
+    recipe: Recipe,
+    training: FeatureMatrix,
+    labels: Array,
+) -> FeatureMap:
+    read, rule, count = arrays.read, metadata.rule, int(labels.max()) + 1
+    mirror = recipe.mirror and training.can_mirror
+    sample_count, size = len(labels) * (1 + mirror), sum(p.vectors.shape[1] for p in training.parts)
+    if rule == "classifier":
+        classifier: Any = BUILT_IN_METHODS[recipe.method].create_estimator()
+        coefficients = read("coefficients", *classifier.get_coef_shape(sample_count, size, count))
+        classifier.set_state(*training.to_samples(labels, mirror), coefficients, np.arange(count))
+        return ClassifierMap(classifier, read("prototypes", count, count))
+    if (kernel := metadata.kernel) is None:
+        references = read("references", sample_count, None)
+        width = references.shape[1]
+        matcher = Matcher(rule, references, read("class_starts", count, limit=sample_count))
+        prototypes = read("prototypes", count, width)
+        return LinearMap(read("mean", size), read("components", width, size), matcher, prototypes)
+    if kernel.name not in KERNELS:
+        raise ValueError(f"the kernel {kernel.name!r:.40} is unknown")
+    basis, width = None, count - 1
+    if "references" in arrays or rule != "score":
+        prototypes = read("references", count, None)
+        width = prototypes.shape[1]
+        basis = read("axes", count, width) if "axes" in arrays else prototypes, prototypes
+    solution = read("coefficients", len(labels), count), read("intercept", count), labels
+    return KernelMap(kernel, mirror, training, Discriminants(*solution, rule, width, None, basis))
+
+
+def _read_state(state: FittedState, recipe: Recipe) -> FittedModel:
+    metadata, arrays = _Metadata.model_validate(state.metadata[_METADATA_KEY]), _ArrayReader(state)
+    rows = arrays.read("rows", None, limit=2**31)
+    labels = arrays.read("labels", len(rows), limit=len(rows))
+    class_sizes, parts = np.bincount(labels), []
+    for index in range(len(metadata.weights)):
+        vectors = arrays.read(f"features_{index}", len(rows), None)
+        size, name = vectors.shape[1], f"mirror_order_{index}"
+        order = arrays.read(name, size, limit=size) if name in arrays else None
+        parts.append(FeaturePart.from_vectors(vectors, order))
+    training, factor, correction = FeatureMatrix(tuple(parts), metadata.weights), None, None
+    if metadata.size_slope is not None:
+        cohort = arrays.read("cohort", None, None)
+        cohort_labels = arrays.read("cohort_labels", len(cohort), limit=len(class_sizes))
+        correction = SizeCorrection(class_sizes, cohort, cohort_labels, metadata.size_slope)
+    if record := metadata.factor:
+        boundaries = arrays.read("factor_boundaries", None, limit=len(rows) + 1)
         heights = np.diff(boundaries)
         if boundaries[0] or boundaries[-1] != len(rows) or heights.min() < 1:
             raise ValueError("factor_boundaries do not partition the rows")
-        values = read_array("factor", int(heights @ boundaries[1:]))
-        factor = PackedFactor(
-            values, boundaries, float(record["ridge"]), int(record["initial_size"])
-        )
+        values = arrays.read("factor", int(heights @ boundaries[1:]))
+        factor = PackedFactor(values, boundaries, record.ridge, record.initial_size)
     return FittedModel(
         recipe,
         rows,
-        classes,
+        arrays.read("classes", len(class_sizes), limit=2**31),
         labels,
-        FeatureMatrix(tuple(parts), weights),
-        tuple(map(str, metadata["extractor_ids"])),
-        projection,
-        Matcher(metadata["rule"], references, class_starts),
-        read_array("prototypes", *shape) if has_array("prototypes") else references,
-        tuple(map(str, metadata["notes"])),
-        float(metadata["seconds"]),
-        convergence,
+        training,
+        metadata.extractor_ids,
+        metadata.code_hashes,
+        _read_feature_map(arrays, metadata, recipe, training, labels),
+        metadata.notes,
+        metadata.seconds,
+        metadata.convergence,
         factor=factor,
         size_correction=correction,
     )

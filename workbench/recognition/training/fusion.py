@@ -31,8 +31,6 @@ def apply_fusion_weights(inputs: FeatureMatrix, labels: Array, groups: Array) ->
     gabor_share, weights = compute_gabor_share(labels, groups), []
     for index, share in enumerate((gabor_share, 1 - gabor_share)):
         part = inputs.select_part(index)
-        scale = part.compute_median_distance("inner", labels) or part.compute_median_distance(
-            "inner"
-        )
+        scale = part.compute_median_distance("inner", labels)
         weights.append((share / (scale or 1.0)) ** 0.5)
     return inputs.with_weights(tuple(weights))
