@@ -16,8 +16,8 @@ from workbench.app.jobs import JobRunner, JobScope, allow_interruption
 from workbench.app.sessions import RecoveryFile, Session
 from workbench.app.workspace import Workspace, merge_workspaces
 from workbench.datasets.dataset import Dataset, create_empty_dataset
+from workbench.datasets.label_inference.label_choice import AmbiguousLabelsError
 from workbench.datasets.listing import ImportOptions
-from workbench.datasets.loading import AmbiguousLabelsError
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.app.persistence import MergeConflict
 from workbench.app.state import AppState
-from workbench.datasets.loading import AmbiguousLabelsError
+from workbench.datasets.label_inference.label_choice import AmbiguousLabelsError
 from workbench.gui import dialogs
 from workbench.gui.dialogs import Button
 from workbench.gui.settings import get_list_setting, get_settings
