@@ -106,7 +106,7 @@ def create_figure(figure: Figure, options: Options = DEFAULT_FIGURE_OPTIONS) -> 
         foreground = "text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"
         settings |= dict.fromkeys(foreground, options.text_color)
         settings |= dict.fromkeys(("figure.facecolor", "axes.facecolor"), options.background_color)
-        settings["figure.dpi"] = options.dpi
+        settings |= {"figure.dpi": options.dpi, "grid.linewidth": 0.4}
     with _apply_settings(settings):
         canvas = StyledFigure((options.width_inches, 1), layout="constrained")
         canvas.settings, canvas.sources = settings, {}
@@ -156,7 +156,7 @@ class _FigureDrawer:
         self._width = options.width_inches
         self._screen = options if isinstance(options, ScreenOptions) else None
         self._text_color = matplotlib.rcParams["text.color"]
-        self._size_factor = options.font_size / 9
+        self._size_factor = options.font_size / (6.5 if self._screen else 9)  # Screens are coarse.
         self._legend_entries: dict[str, Any] = {}
         self._band_count = 0
 
@@ -358,7 +358,7 @@ class _FigureDrawer:
         cell_points = 72 * min(
             width / values.shape[1] / (1.6 if is_integer else 3), height / len(values)
         )
-        if values.size <= _MAX_ANNOTATED_CELLS and cell_points >= 4.5:
+        if values.size <= _MAX_ANNOTATED_CELLS and cell_points >= (7.5 if screen else 4.5):
             threshold = np.interp(0.6, (0, 1), image.get_clim())
             size = min(cell_points, self._options.font_size)
             for (row, column), value in np.ndenumerate(values):

@@ -1,7 +1,6 @@
 """Several recipes on one split, as linked scatter plots or as basis images."""
 
 import math
-import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,7 +38,6 @@ from workbench.reporting.styles import get_method_styles
 from workbench.utils.text import format_count, format_duration
 
 _MAX_PANELS = 11
-_DRAWING_SECONDS = 0.02  # After this long, further panels wait for the next event loop iteration.
 _SEPARATION_HELP = (
     "Separation is the median ratio of a test image's distances to the nearest other prototype "
     "and to its own."
@@ -188,7 +186,6 @@ class SideBySidePage(Page):
             self._grid.setRowStretch(index, 1 if is_gallery_row else 2 * (index <= last_row))
 
     def _draw_panels(self) -> None:
-        deadline = time.monotonic() + _DRAWING_SECONDS
         styles = get_method_styles([recipe.method for recipe in self._titles])
         results = self._controller.results
         for panel, (recipe, title), style in zip(
@@ -207,19 +204,16 @@ class SideBySidePage(Page):
                 panel.figures.setText(_format_figures(result))
                 details = f"{describe_recipe(result.trial.recipe)}. {_SEPARATION_HELP}"
                 panel.figures.setToolTip(format_tooltip(details))
-                self._draw_plot(panel.plot, result.trial, time.monotonic() > deadline)
+                self._draw_plot(panel.plot, result.trial)
 
-    def _draw_plot(self, plot: ScatterPlot, trial: Trial, is_late: bool) -> None:
+    def _draw_plot(self, plot: ScatterPlot, trial: Trial) -> None:
         projection = self._controller.get_projection(trial)
         if not has_feature_space(trial.model):
             plot.show_message("This method has no feature space to plot.")
         elif projection is None and self.is_stopped:
             plot.show_message()
         elif projection and projection is not plot.projection:
-            if is_late:
-                self.invalidate()
-            else:
-                plot.show_projection(projection, self.state.person_styles)
+            plot.show_projection(projection, self.state.person_styles)
         # Until the user selects an image, a disputed one shows each recipe's answer.
         rows = plot.projection.rows.tolist() if plot.projection else []
         disputed_rows = [row for row in rows if row in self._disagreements]
@@ -290,7 +284,8 @@ class SideBySidePage(Page):
         result = self.state.training_result
         if result is None or result.trial is None:
             return ""
-        return f"The checked recipes; {result.split_text}."
+        is_limited = len(self._recipe_set.get_recipes(False)) > _MAX_PANELS
+        return f"The {f'last {_MAX_PANELS} ' * is_limited}checked recipes; {result.split_text}."
 
     def _create_caption(self) -> str:
         trials = self._controller.get_trials()

@@ -41,7 +41,6 @@ class PlotView(pg.GraphicsView):
             axis.enableAutoSIPrefix(False)
             axis.setStyle(maxTextLevel=0, maxTickLevel=0, tickLength=4)
         self.plot_layout = QGraphicsGridLayout(container)
-        self.plot_layout.setContentsMargins(2, 6, 10, 2)
         self.plot_layout.setSpacing(0)
         self.plot_layout.addItem(self.axes["left"], 0, 0)
         self.plot_layout.addItem(self.view_box, 0, 1)

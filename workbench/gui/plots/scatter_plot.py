@@ -104,8 +104,6 @@ class ScatterPlot(PlotView):
         if compact:
             for axis in self.axes.values():
                 axis.hide()
-        side, top = 0 if compact else 2, QFontMetrics(theme.get_font("caption")).height() + 2
-        self.plot_layout.setContentsMargins(side, top, side, side)
 
     def apply_theme(self) -> None:
         super().apply_theme()
@@ -136,6 +134,9 @@ class ScatterPlot(PlotView):
         if not self._is_compact:
             self.set_axis_titles(*projection.axis_titles)
             self._set_ticks_visible(projection.has_units)
+        side, top = 0 if self._is_compact else 2, QFontMetrics(theme.get_font("caption")).height()
+        self.plot_layout.setContentsMargins(side, top + 2, side, side)
+        self.plot_layout.activate()
         if covered_points is None:
             covered_points = np.vstack([projection.points, projection.prototypes])
         self._fit_view(covered_points)
