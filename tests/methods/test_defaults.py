@@ -56,6 +56,28 @@ def test_one_person_with_many_photos_does_not_harm_the_others(
     assert correct_counts[1] >= max(correct_counts[0] - 1, 22)
 
 
+@pytest.mark.parametrize("method", PAPER_METHODS)
+def test_a_burst_harms_neither_its_person_nor_the_others(method, five_people, feature_cache):
+    rng, first = np.random.default_rng(0), five_people.faces[0]
+    noisy = np.clip(first.crop + rng.normal(0, 3, (12, *first.crop.shape)), 0, 255)
+    burst = [replace(first, pixels=pixels.astype(np.uint8)) for pixels in noisy]
+    dataset = five_people.select_rows([0, 15, 30]).add_faces(burst, five_people.names[:1] * 12)
+    model = fit_model(dataset, Recipe(method=method, features="fused"), cache=feature_cache)
+    scores = model.score_faces(five_people.faces[:45], feature_cache)
+    assert_array_equal(scores.argmax(axis=1), np.arange(45) // 15)
+
+
+@pytest.mark.parametrize("person_count", [2, 3])
+@pytest.mark.parametrize("features", ["deep", "fused"])
+@pytest.mark.parametrize("method", PAPER_METHODS)
+def test_a_few_people_are_ranked_from_one_photo_each(
+    method, features, person_count, five_people, feature_cache
+):
+    rows, recipe = np.arange(15 * person_count), Recipe(method=method, features=features)
+    model = fit_model(five_people, recipe, rows[::15], feature_cache)
+    assert_array_equal(predict_rows(model, five_people, rows, feature_cache), rows // 15)
+
+
 @pytest.mark.parametrize("person_count", [2, 5, 20])
 @pytest.mark.parametrize("method", ["kdcv", "dcv", "kpca-lda", "eigenfaces"])
 def test_strangers_go_to_the_largest_class_no_more_than_to_the_others(

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import threading
 import tracemalloc
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -16,17 +18,20 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from workbench import KDCV, Recipe, WorkbenchError, register_method
+from workbench.datasets.splits import Split
 from workbench.features.cache import FeatureCache
 from workbench.features.extractors import GaborExtractor
 from workbench.methods.base import BaseClassifier
-from workbench.methods.linear_algebra import CholeskyFactor
+from workbench.methods.linear_algebra import CholeskyFactor, decompose_symmetric
 from workbench.methods.registry import METHODS
 from workbench.recognition.training import feature_matrix, memory
 from workbench.recognition.training import fit as training
 from workbench.recognition.training.cross_validation import compute_held_out_scores
 from workbench.recognition.training.fit import fit_model, get_input_features, update_model
 from workbench.recognition.training.fitted_model import FittedModel
+from workbench.recognition.trial import run_trial
 from workbench.storage.contents import FittedState
+from workbench.utils import progress
 
 TRAIN, TEST = np.arange(0, 60, 2), np.arange(1, 60, 2)
 IMBALANCED = np.array([0, 1, 2, 3, 4, 5, 10, 20, 21, 40, 50])
@@ -207,6 +212,27 @@ def test_adding_a_duplicate_without_a_ridge_raises_the_ridge(small_dataset, monk
     assert "ridge was raised" in update_model(model, small_dataset, after).notes[0]
 
 
+def test_ranking_by_label_score_solves_and_stores_no_eigenproblem(small_dataset, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(np.linalg, "eigh", refuse_call)
+        model = fit_model(small_dataset, Recipe(), IMBALANCED)
+        scores, state = model.score_faces(small_dataset.faces), model.to_state()
+    assert "method_references" not in state.arrays
+    assert state.arrays["method_coefficients"].dtype == np.float32
+    assert state.arrays["method_features_0"].dtype == np.float16
+    restored = FittedModel.from_state(state, model.recipe)
+    features = restored.transform_faces(small_dataset.faces)
+    assert_allclose(restored.score_features(features), scores, atol=1e-6)
+
+
+def test_a_large_eigenproblem_is_abandoned_when_it_is_cancelled(monkeypatch):
+    started, released = threading.Event(), threading.Event()
+    monkeypatch.setattr(np.linalg, "eigh", lambda _: (started.set(), released.wait(60)))
+    with progress.track_progress(None, started.is_set), pytest.raises(progress.Cancelled):
+        decompose_symmetric(np.eye(1001))
+    released.set()
+
+
 class NearestMean:
     """A classifier that has only `fit` and `predict`."""
 
@@ -239,6 +265,19 @@ def test_a_plugin_ranks_first_what_it_predicts(
     assert scores.shape == (60, person_count)
     assert_array_equal(scores.argmax(axis=1), factory().fit(X[rows], rows // 10).predict(X))
     assert model.to_state() is None
+
+
+@pytest.mark.parametrize("last_step", [SVC, LinearDiscriminantAnalysis])
+def test_a_pipeline_has_the_features_of_its_transform(last_step, register_plugin, small_dataset):
+    register_plugin(lambda: make_pipeline(PCA(8, svd_solver="full"), last_step()))
+    recipe = Recipe(method="plugin", features="wavelet", mirror=False, pca__n_components=7)
+    trial = run_trial(small_dataset, recipe, Split(TRAIN, TEST))
+    X = get_input_features(small_dataset, recipe)
+    pipeline = make_pipeline(PCA(7, svd_solver="full"), last_step()).fit(X[TRAIN], TRAIN // 10)
+    transformer = pipeline[:-1] if last_step is SVC else pipeline
+    assert trial.model.has_feature_space
+    assert_allclose(trial.features, transformer.transform(X[TEST]), atol=1e-8)
+    assert_allclose(trial.scores, pipeline.decision_function(X[TEST]), atol=1e-6)
 
 
 def test_a_plugin_is_seeded_by_the_recipe_and_never_shared(register_plugin, small_dataset):

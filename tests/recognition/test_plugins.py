@@ -1,13 +1,18 @@
+import hashlib
 import json
 import pickle
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from sklearn.neighbors import KNeighborsClassifier
 
 from testkit.images import get_sample_image
-from workbench import Recipe, Recognizer, WorkbenchError, evaluate_recipe
+from workbench import Recipe, Recognizer, WorkbenchError, evaluate_recipe, register_method
 from workbench.cli.main import run_command_line
+from workbench.evaluation.recipe_sets import parse_variant
+from workbench.evaluation.tuning import tune_recipe
 from workbench.features.registry import FEATURE_SETS
 from workbench.methods.registry import METHODS
 from workbench.recognition import plugins
@@ -77,6 +82,54 @@ def test_a_new_stage_takes_one_file(dataset_directory, tmp_path, capsys, source,
     recognizer = pickle.loads(pickle.dumps(Recognizer.load(model)))
     assert (recognizer.notices, getattr(recognizer.model.recipe, setting)) == ((), name)
     assert get_loaded_plugin_paths() == (plugin,)
+
+
+SVM_SOURCE = """
+from sklearn.svm import SVC
+from workbench import register_method
+
+register_method("svm", lambda: SVC(C=2.0, kernel="sigmoid"))
+"""
+
+
+def test_estimator_parameters_are_settings_even_under_built_in_names(tmp_path):
+    load_plugins(write_plugin(tmp_path, SVM_SOURCE))
+    assert Recipe(method="svm", features="lbp").describe() == "svm, LBP features"
+    recipe = parse_variant(
+        "svm,C=10,gamma=auto,class_weight=balanced,shrinking=false", Recipe(), {}
+    )
+    expected = {"C": 10, "gamma": "auto", "class_weight": "balanced", "shrinking": False}
+    assert (
+        recipe.create_estimator().get_params().items() >= (expected | {"kernel": "sigmoid"}).items()
+    )
+    recipe.save(tmp_path / "recipe.json")
+    assert Recipe.load(tmp_path / "recipe.json") == recipe
+    with pytest.raises(WorkbenchError, match="C must be a number; got 'high'"):
+        parse_variant("svm,C=high", Recipe(), {})
+
+
+def test_auto_tune_mends_a_poor_parameter_of_a_plugin(small_dataset):
+    register_method("neighbors", lambda: KNeighborsClassifier(40))
+    recipe = Recipe(method="neighbors", features="wavelet", mirror=False)
+    assert tune_recipe(small_dataset, recipe, np.arange(60)).parameters["n_neighbors"] < 40
+
+
+def test_an_edited_plugin_changes_the_recipe_and_its_defaults(tmp_path):
+    load_plugins(write_plugin(tmp_path, SVM_SOURCE))
+    recipe = Recipe(method="svm")
+    assert recipe.code_hashes == (("svm", hashlib.sha256(SVM_SOURCE.encode()).hexdigest()),)
+    load_plugins(write_plugin(tmp_path, SVM_SOURCE.replace("2.0", "3.0")))
+    assert recipe.changed() != recipe
+    assert recipe.create_estimator().C == 3
+
+
+def test_a_model_of_an_edited_extractor_is_trained_again(dataset_directory, tmp_path):
+    load_plugins(write_plugin(tmp_path, EXTRACTOR_SOURCE))
+    trained = Recognizer(dataset_directory, Recipe(features="thumbnail"))
+    trained.save(tmp_path / "m.fwm")
+    load_plugins(write_plugin(tmp_path, EXTRACTOR_SOURCE.replace("255", "510")))
+    loaded = Recognizer.load(tmp_path / "m.fwm")
+    assert loaded.model.training.to_array() == pytest.approx(trained.model.training.to_array() / 2)
 
 
 def test_the_example_plugin_recognizes_the_sample(small_dataset):

@@ -50,6 +50,7 @@ class NearestNeighbor(SampleClassifier):
         self._matcher = Matcher.from_samples("distance", X, labels)
 
     def _score_classes(self, X: Array) -> Array:
+        check_cancelled()
         return self._matcher.score_features(X)
 
 

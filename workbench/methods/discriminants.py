@@ -1,6 +1,6 @@
 """The fitted state of DCV, KDCV and KPCA+LDA, whose features are linear in the label scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,7 +25,7 @@ class Discriminants:
     fisher_ridge : float or None
         With the ridge of the fit, the axes are those of KPCA+LDA; with None, those of KDCV.
     stored_basis : tuple of ndarray or None
-        `basis`, if a model file holds it.
+        `basis`, if it is known already.
     """
 
     coefficients: Array
@@ -40,6 +40,10 @@ class Discriminants:
     def requires_basis(self) -> bool:
         """False if the label scores are the class scores, so that ranking needs no eigenproblem."""
         return self.rule != "score" or self.max_count < len(self.intercept) - 1
+
+    def with_required_basis(self) -> Discriminants:
+        """Solve the eigenproblem now if ranking needs it."""
+        return replace(self, stored_basis=self.basis) if self.requires_basis else self
 
     @cached_property
     def basis(self) -> tuple[Array, Array]:

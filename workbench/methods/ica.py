@@ -19,7 +19,7 @@ from workbench.utils.parallel import limit_blas_threads
 
 DEFAULT_COMPONENT_COUNT = 40
 # Pearson correlation discards two degrees of freedom, which a few training images cannot spare.
-_MIN_CORRELATION_SAMPLES = 0
+_MIN_CORRELATION_SAMPLES = 8
 
 _ADVICE = {
     Status.ITERATION_LIMIT: "raise max_iter or tol, or lower n_components",
@@ -39,7 +39,8 @@ class ICA(SubspaceMethod):
     """Independent basis images, matched by Pearson correlation.
 
     The model is X = AS, with images as rows and pixels as observations. Equation 6 of Yin et al.
-    (2005) projects raw images; here the mean of the class means is subtracted first.
+    (2005) projects raw images; here the mean of the class means is subtracted first, and
+    fewer than 8 training samples are matched by Euclidean distance.
 
     Parameters
     ----------

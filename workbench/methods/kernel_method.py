@@ -70,6 +70,8 @@ class KernelMethod(BaseMethod):
         self.discriminants_ = self._create_discriminants(solution.labels, count)
         if self._is_precomputed:
             self.solution_ = solution
+        else:
+            self.discriminants_ = self.discriminants_.with_required_basis()
         self._is_fitted = True
         return self
 

@@ -15,6 +15,8 @@ from workbench.utils.arrays import Array, compute_distances
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.progress import Cancelled
 
+_BATCH_SIZE = 256  # Bounds the memory of the distances, and the delay of cancelling.
+
 
 @dataclass(frozen=True, eq=False)
 class LinearMap:
@@ -73,7 +75,8 @@ class ClassifierMap:
         return self.score_inputs(inputs)
 
     def score_inputs(self, inputs: FeatureMatrix) -> Array:
-        return self.classifier.score_classes(inputs.to_array())
+        batches = np.array_split(inputs.to_array(), 1 + len(inputs) // _BATCH_SIZE)
+        return np.vstack(list(map(self.classifier.score_classes, batches)))
 
     def score_features(self, features: Array) -> Array:
         return features

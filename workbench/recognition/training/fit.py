@@ -327,8 +327,7 @@ def _fit_kernel_method(
     )
     notes = tuple(estimator.notes_)
     del estimator  # Its factor is released before the eigenproblem, which can be as large.
-    if discriminants.requires_basis:
-        discriminants = replace(discriminants, stored_basis=discriminants.basis)
+    discriminants = discriminants.with_required_basis()
     return _create_model(
         training,
         recipe,

@@ -52,22 +52,28 @@ def _estimate_bytes(
     shared = _PROCESS_BYTES + image_count * (_FACE_BYTES + 2 * vector_bytes) + cached
     scoring = 32 * test_count * class_count
     if spec.uses_sample_kernel:
-        model = 8 * class_count * (training_count + 2 * class_count)
+        model = class_count * (item_size * training_count + 16 * class_count)
         if training_count in FACTOR_ROW_RANGE:
             model += item_size * training_count**2 // 2
-        solving = (8 + item_size) * training_count**2
+        solving = (8 + item_size) * training_count**2 + (
+            8 - item_size
+        ) * training_count * class_count
         eigenproblem = 32 * class_count**2
         scoring += (8 + item_size) * test_count * training_count
         peak = max(solving, eigenproblem, scoring)
     else:
         sample_count = training_count * (1 + recipe.mirror)
-        component_count = min(recipe.parameters.get("n_components") or 80, sample_count, length)
+        requested = recipe.parameters["n_components"] if spec.has_feature_space else None
+        component_count = min(requested or 80, sample_count, length)
         model = 8 * component_count * (length + sample_count)
         fitting = 24 * sample_count * length + 32 * min(sample_count, length) ** 2
         if spec.uses_source_kernel:
             fitting += 40 * (16 * component_count) ** 2 + 800 * component_count * length
-        if spec.is_plugin:
+        if not spec.has_feature_space:
             model = 8 * (sample_count * length + class_count * (class_count + training_count))
+        if "ridge" in spec.parameters and not spec.is_plugin:  # A Gram matrix, factor and solution.
+            fitting += 16 * sample_count**2
+            model += 8 * sample_count * length
         peak = max(fitting, scoring + 24 * test_count * sample_count)
     # During an edit, the previous model stays in memory until the new one is complete.
     return shared + model, model + peak
