@@ -128,7 +128,7 @@ def create_npy():
         ("faces.zip", b"7z\xbc\xaf\x27\x1c", "7-Zip archive.*unpack it"),
         ("list.xlsx", b"PK\x03\x04", "spreadsheet.*as CSV"),
         ("faces.mat", b"MATLAB 7.3 MAT-file", "MATLAB 7.3.*-v7"),
-        ("faces.npy", create_npy(), "without labels.*numpy.savez"),
+        ("faces.npy", create_npy(), r"holds faces \(3,\); it needs .* beside labels.npy"),
         ("faces.pkl", b"\x80\x04.", "pickle.*can run code"),
         ("clip.mp4", b"\0\0\0 ftypisom", "video.*people add"),
         ("one.pgm", b"P5 1 1 255 x", "one image"),

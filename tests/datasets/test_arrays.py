@@ -89,7 +89,6 @@ def test_the_public_matlab_files_load_upright(shared, source, name, shape):
         ({"images": IMAGES}, r"holds images \(12, 112, 92\); it needs"),
         ({"images": IMAGES, "labels": NUMBERS[:7]}, "one label per image"),
         ({"images": IMAGES, "labels": NAMES.astype(object)}, "pickled objects"),
-        ({"X": np.random.default_rng(0).random((12, 128)), "y": NUMBERS}, "may hold features"),
         ({"X": IMAGES * np.nan, "y": NUMBERS}, "NaN"),
     ],
 )

@@ -262,3 +262,16 @@ def test_paths_in_a_misread_code_page_give_an_error_that_names_it(source):
     source.write_images("Łódź/{row}.png")
     with pytest.raises(WorkbenchError, match=r"decoded as \w+, .* CSV UTF-8"):
         source.load(source.write_list("", "Łódź/x/{row}.png;{name}", encoding="cp1250"))
+
+
+@pytest.mark.parametrize("opens_directory", [False, True])
+def test_a_long_list_gives_the_few_images_that_are_there(source, opens_directory):
+    source.write_images("img/0001{row:02}.jpg")
+    rows = range(1, 25_000)
+    lines = [f"{row:06}.jpg {(row - 1) // 4}" for row in rows]
+    (source.root / "identity_CelebA.txt").write_text("\n".join(lines))
+    lines = ["24999", "image_id x_1 y_1", *(f"{row:06}.jpg {row % 5} {row % 3}" for row in rows)]
+    (source.root / "list_bbox_celeba.txt").write_text("\n".join(lines))
+    dataset = source.load(source.root if opens_directory else source.root / "identity_CelebA.txt")
+    assert dataset.people == {"25": 4, "26": 4, "27": 4}
+    assert len(dataset.skipped) <= 101

@@ -96,6 +96,19 @@ def test_bad_files_are_listed_and_the_others_load(source):
     assert "no face" in reasons["wall.png"]
 
 
+def test_formats_and_pages_that_are_not_read_are_listed_by_name(dataset_directory):
+    (dataset_directory / "Ann/a.jxl").write_bytes(b"\xff\x0a\0\0")
+    (dataset_directory / "Ann/b.jpg").write_bytes(b"\xff\x0a\0\0")
+    get_sample_image(0, 5).save(dataset_directory / "Ann/c.NEF", "TIFF")
+    get_sample_image(0, 6).save(
+        dataset_directory / "Ann/d.tif", append_images=[get_sample_image(0)]
+    )
+    dataset = import_dataset(dataset_directory)
+    expected = {"a.jxl": "JPEG XL", "b.jpg": "JPEG XL", "c.NEF": "RAW", "d.tif": "TIFF of 2 pages"}
+    assert all(text in get_reasons(dataset)[name] for name, text in expected.items())
+    assert dataset.people == PEOPLE | {"Ann": 5}
+
+
 @pytest.mark.parametrize("position", [0, 1])
 def test_of_two_faces_the_one_that_matches_is_used(source, network, position):
     write_people(source.root, {"Bob": 1}, 3, create_single_photo)

@@ -44,8 +44,7 @@ def _list_flagged(dataset: Dataset, findings: list[Finding]) -> list[dict[str, A
 
 
 def _print_summary(dataset: Dataset, findings: list[Finding]) -> None:
-    details = "; ".join(filter(None, (dataset.layout, dataset.alignment.describe())))
-    click.echo(f"{dataset.describe()}. {details[0].upper()}{details[1:]}.")
+    click.echo(f"{dataset.describe()}. {dataset.describe_source()}.")
     for name, image_count in dataset.people.items():
         click.echo(f"{image_count:6}  {name}")
     for field, counts in dataset.metadata_counts.items():
@@ -96,6 +95,7 @@ def inspect(
             label_column=label_column,
             cache=feature_cache,
         )
+        health &= dataset.has_images
         findings = check_dataset_health(dataset, feature_cache) if health else []
     for note in dataset.notes:
         print_notice(note)

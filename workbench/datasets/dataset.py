@@ -71,7 +71,23 @@ class Dataset:
 
     def describe(self) -> str:
         """Return a text such as '400 images of 40 people'."""
-        return f"{format_count(len(self), 'image')} of {format_count(len(self.people), 'person')}"
+        rows = format_count(len(self), "image" if self.has_images else "feature vector")
+        return f"{rows} of {format_count(len(self.people), 'person')}"
+
+    def describe_source(self) -> str:
+        """Return how the names and the faces were read."""
+        faces = self.alignment.describe() if self.has_images else "feature vectors, with no images"
+        return f"{self.layout or 'Saved faces'}; {faces}"
+
+    @property
+    def has_images(self) -> bool:
+        """False for a feature matrix, whose faces hold only a vector in `original`."""
+        return not self.faces or not self.faces[0].is_vector
+
+    def require_images(self, action: str) -> None:
+        """Raise `WorkbenchError` for a feature matrix; `action` starts the message."""
+        if not self.has_images:
+            raise WorkbenchError(f"{action} needs images, but {self.title} holds feature vectors.")
 
     @cached_property
     def people(self) -> dict[str, int]:
@@ -173,13 +189,15 @@ class Dataset:
         if len(faces) != len(names):
             raise WorkbenchError(f"Got {len(faces)} faces but {len(names)} names.")
         check_image_count(len(self) + len(faces))
+        if not all(face.is_vector for face in faces):
+            self.require_images("Adding photos")
         added_names = tuple(map(normalize_name, names))
         all_faces, all_names = (*self.faces, *faces), (*self.names, *added_names)
         receivers = set(added_names)
         compared_rows = [
             row
             for row, face in enumerate(all_faces)
-            if all_names[row] in receivers or isinstance(face.pixels, np.ndarray)
+            if all_names[row] in receivers or isinstance(face.without_original().pixels, np.ndarray)
         ]
         new_rows = range(len(self), len(all_faces))
         groups = compute_groups(all_faces, self.groups, new_rows, compared_rows)

@@ -6,7 +6,13 @@ from pathlib import Path, PurePosixPath
 
 lazy from natsort import natsorted
 
-from workbench.datasets.images import IMAGE_SUFFIXES, Opener, create_opener, is_image
+from workbench.datasets.images import (
+    IMAGE_SUFFIXES,
+    UNREAD_FORMATS,
+    Opener,
+    create_opener,
+    is_image,
+)
 from workbench.datasets.listing import MAX_FILES, Skipped
 from workbench.utils import progress
 from workbench.utils.errors import WorkbenchError
@@ -67,7 +73,10 @@ def _is_alias(link: Path, directory: Path) -> bool:
 
 def find_image_files(directory: Path, other_suffixes: frozenset[str] = frozenset()) -> list[Path]:
     """Return the images below `directory` in natural order; raise if there are none."""
-    files, suffixes = list_directory(directory)[0], IMAGE_SUFFIXES | other_suffixes
+    files, suffixes = (
+        list_directory(directory)[0],
+        {*IMAGE_SUFFIXES, *UNREAD_FORMATS, *other_suffixes},
+    )
     paths = [
         directory.joinpath(*parts)
         for parts in natsorted(files)

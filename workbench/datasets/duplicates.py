@@ -119,7 +119,8 @@ def compute_groups(
         if face.burst:
             sets.merge_sets(row, first_rows.setdefault(("burst", face.burst), row))
     references = range(len(faces)) if reference_rows is None else reference_rows
-    if queries := references if query_rows is None else query_rows:
+    queries = references if query_rows is None else query_rows
+    if queries and not faces[0].is_vector:
         _merge_copies(sets, faces, queries, references, photo_thumbnails)
     roots = np.array([sets.find_root(row) for row in range(len(faces))], int)
     return np.unique(roots, return_inverse=True)[1]

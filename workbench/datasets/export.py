@@ -47,6 +47,7 @@ def write_person_directories(dataset: Dataset, directory: Path) -> Path:
 
     No file is replaced: if `directory` is not empty, a new subdirectory of it is used.
     """
+    dataset.require_images("Exporting people")
     directory_names = create_directory_names(dataset.people)
     numbers: Counter[tuple[str, str]] = Counter()
     try:

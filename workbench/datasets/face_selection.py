@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from workbench.datasets.copy_matching import create_thumbnail
+from workbench.datasets.listing import Box
 from workbench.detection.aligner import AlignmentConfig, FaceAligner
 from workbench.detection.alignment import convert_to_gray
 from workbench.detection.detectors import Detection, compute_iou
@@ -52,17 +53,23 @@ def align_candidates(
     aligner: FaceAligner,
     image: Array,
     detections: Sequence[Detection],
-    box: tuple[float, float, float, float] | None = None,
+    box: Box | None = None,
 ) -> PhotoFaces:
     """Align the `detections` in `image`; with an annotated `box`, only the one inside it.
 
     The message of a `WorkbenchError` is worded to follow the file's name.
     """
     size = np.array(image.shape[1::-1])
-    if box and len(detections) > 1:
+    if box and any(found.landmarks is not None for found in detections):
         left, top, width, height = (np.array(box) * np.tile(size, 2)).tolist()
-        overlaps = [compute_iou(found.box, (left, top, width, height)) for found in detections]
-        detections = [detections[overlaps.index(max(overlaps))]] if max(overlaps) > 0 else []
+        inside = [
+            found
+            for found in detections
+            if 0 <= found.center[0] - left <= width and 0 <= found.center[1] - top <= height
+        ]
+        detections = sorted(inside, key=lambda f: -compute_iou(f.box, (left, top, width, height)))[
+            :1
+        ]
     if not detections:
         raise WorkbenchError("no face was found")
     widths = sorted((found.area**0.5 for found in detections), reverse=True)

@@ -3,12 +3,13 @@
 import io
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-lazy from PIL import Image, ImageOps
+lazy from PIL import ExifTags, Image, ImageOps
 
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
@@ -19,6 +20,14 @@ IMAGE_SUFFIXES = frozenset(
     f".{suffix}"
     for suffix in "avif bmp gif heic heif jfif jp2 jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split()  # noqa: E501, SIM905
 )
+_RAW_SUFFIXES = "3fr arw cr2 cr3 crw dng erf iiq mrw nef nrw orf pef raf raw rw2 rwl sr2 srw x3f"
+# Most RAW files start like a TIFF, which would give only their thumbnail.
+UNREAD_FORMATS = {
+    ".jxl": "a JPEG XL image",
+    ".psd": "a Photoshop image",
+    ".dcm": "a DICOM image",
+    ".tga": "a Targa image",
+} | {f".{suffix}": "a camera RAW file" for suffix in _RAW_SUFFIXES.split()}
 BURST_FILE = re.compile(r"(burst-[\w-]+)-\d+\.png$")  # The frames of one capture share group 1.
 
 type Opener = Callable[[], IO[bytes]]
@@ -28,6 +37,7 @@ type ImageInput = str | PathLike[str] | bytes | bytearray | memoryview | Array |
 _COMMON_FORMATS = ("JPEG", "PNG", "PPM", "GIF", "BMP")
 _OTHER_FORMATS = ("TIFF", "WEBP", "AVIF", "JPEG2000")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_JPEG_XL_SIGNATURES = (b"\xff\x0a", b"\0\0\0\x0cJXL ")
 _HEADER_BYTES = 32
 _OVERSHOOT = 0.25  # Resampling and noise push float pixels this share past their nominal range.
 
@@ -40,6 +50,11 @@ def has_image_suffix(name: str) -> bool:
 def get_stem(file_name: str) -> str:
     """Remove an image suffix only: in `subject01.happy` the rest is part of the name."""
     return (has_image_suffix(file_name) and file_name.rpartition(".")[0]) or file_name
+
+
+def describe_unread(suffix: str) -> str:
+    """Return why a file with a suffix in `UNREAD_FORMATS` is left out."""
+    return f"{UNREAD_FORMATS[suffix]} ({suffix}), which is not read; convert it to JPEG or PNG"
 
 
 def create_opener(path: Path) -> Opener:
@@ -91,13 +106,43 @@ def read_bytes(opener: Opener) -> bytes:
     raise WorkbenchError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MB")
 
 
-def _open_image(content: bytes) -> Image.Image:
-    for decoder in _find_decoders(content[:_HEADER_BYTES]):
+def _open_image(stream: IO[bytes]) -> Image.Image:
+    header = stream.read(_HEADER_BYTES)
+    for decoder in _find_decoders(header):
+        stream.seek(0)
         try:
-            return decoder(io.BytesIO(content), "")
+            return decoder(stream, "")
         except SyntaxError:  # Pillow's signal for a header that the decoder rejects.
             continue
+    if header.startswith(_JPEG_XL_SIGNATURES):
+        raise WorkbenchError(describe_unread(".jxl"))
     raise WorkbenchError("not an image, or damaged")
+
+
+@dataclass(frozen=True)
+class ImageHeader:
+    """An image's embedded XMP, its stored size, its EXIF orientation and a TIFF's page count."""
+
+    xmp: bytes = b""
+    size: tuple[int, int] = (0, 0)
+    orientation: int = 1
+    page_count: int = 1
+
+
+def read_header(opener: Opener) -> ImageHeader:
+    """Read an image's metadata without decoding it. Damage is reported when it is decoded."""
+    try:
+        with opener() as stream, _open_image(stream) as image:
+            # The base method, since that of PNG decodes the image.
+            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+            orientation = int(image.info.get("original_orientation") or orientation)
+            size = image.size
+            if image.format in ("HEIF", "TIFF") and orientation >= 5:  # These report it upright.
+                size = size[1], size[0]
+            page_count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+            return ImageHeader(image.info.get("xmp") or b"", size, orientation, page_count)
+    except Exception:  # Archives and decoders raise many types for damaged data.
+        return ImageHeader()
 
 
 def decode_image(content: bytes, min_side: int | None = None) -> Array:
@@ -108,7 +153,7 @@ def decode_image(content: bytes, min_side: int | None = None) -> Array:
     if not content:
         raise WorkbenchError("the file is empty")
     try:
-        with _open_image(content) as image:
+        with _open_image(io.BytesIO(content)) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if min_side:
@@ -195,6 +240,8 @@ def read_image(image: Any, min_side: int | None = None) -> Array:
             subject = str(path := Path(image))
             if path.is_dir():
                 raise WorkbenchError("is a directory; image must be one file")
+            if path.suffix.lower() in UNREAD_FORMATS:
+                raise WorkbenchError(describe_unread(path.suffix.lower()))
             return decode_image(read_bytes(create_opener(path)), min_side)
         if isinstance(image, bytes | bytearray | memoryview):
             return decode_image(bytes(image), min_side)

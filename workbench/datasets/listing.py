@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 
 from workbench.datasets.images import Opener
+from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 
 MAX_IMAGES = 20_000
@@ -13,6 +14,8 @@ MAX_FILES = 200_000
 PARTITIONS = ("train", "validation", "test")
 
 _MAX_LEVELS = 8
+
+type Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -80,13 +83,16 @@ class Entry:
         What a list, array or annotation file says about it.
     box : tuple of float, optional
         The annotated (left, top, width, height) of the face, normalized to the image size.
+    original : ndarray, optional
+        The array element that becomes `Face.original`. A vector has no image to open.
     """
 
     path: str
     source: str
     opener: Opener
     columns: Mapping[str, str] = field(default_factory=dict)
-    box: tuple[float, float, float, float] | None = None
+    box: Box | None = None
+    original: Array | None = None
 
 
 @dataclass
@@ -111,6 +117,10 @@ class Listing:
     skipped: list[Skipped] = field(default_factory=list)
     column_numbers: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def has_images(self) -> bool:
+        return all(entry.original is None or entry.original.ndim > 1 for entry in self.entries)
 
     def get_columns(self) -> dict[str, list[str]]:
         """Return each column's value for every entry; "" where an entry has none."""

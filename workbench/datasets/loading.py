@@ -34,10 +34,11 @@ from workbench.datasets.listing import (
 from workbench.datasets.metadata import create_metadata
 from workbench.datasets.names import escape_undecodable, is_undecodable, normalize_name
 from workbench.datasets.sample import load_sample_dataset
+from workbench.datasets.supplied import create_vector_face
 from workbench.detection.aligner import AlignmentConfig, FaceAligner, estimate_alignment
 from workbench.detection.cache import DetectionCache
 from workbench.detection.detectors import Detection, get_detector, get_fallback_notice
-from workbench.detection.face import Face
+from workbench.detection.face import PORTRAIT_SIZE, Face
 from workbench.utils import progress
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
@@ -56,6 +57,7 @@ class _ImageReader:
 
     def __init__(self, listing: Listing, path: Path, finder: str) -> None:
         self._entries = listing.entries
+        self._has_images = listing.has_images
         self._path = path
         self._finder = finder
         self._results: dict[int, PhotoFaces | Skipped] = {}
@@ -68,38 +70,65 @@ class _ImageReader:
 
     @cached_property
     def aligner(self) -> FaceAligner:
+        if not self._has_images:
+            return FaceAligner(AlignmentConfig("none", PORTRAIT_SIZE))
         return FaceAligner(estimate_alignment(self._decode_sample(), self._finder))
 
     @cached_property
     def _detection_cache(self) -> DetectionCache:
         return DetectionCache(self._path, self.aligner.config.finder)
 
-    def _detect_faces(self, content: bytes, image: Array) -> list[Detection]:
+    def _detect_faces(self, content: bytes, image: Array, is_annotated: bool) -> list[Detection]:
         if self._finder == "none":
             return [Detection((0, 0, image.shape[1], image.shape[0]))]
         if self.aligner.config.is_precropped:
             return self.aligner.detect_faces(image, assume_crop=True)
-        key = self._detection_cache.compute_key(content)
+        key = self._detection_cache.compute_key(content) + "+" * is_annotated
         if (detections := self._detection_cache.get(key)) is None:
-            self._detection_cache.put(key, detections := self.aligner.detect_faces(image))
+            detections = self.aligner.detect_faces(image, small_faces=is_annotated)
+            self._detection_cache.put(key, detections)
         return detections
+
+    def _read_entry(self, entry: Entry) -> PhotoFaces:
+        if entry.original is not None and not self._has_images:
+            return PhotoFaces([create_vector_face(entry.original)], entry.original)
+        content = images.read_bytes(entry.opener)
+        # An annotated face can be a small part of a large photo.
+        image = images.decode_image(content, None if entry.box else _MIN_DECODED_SIDE)
+        detections = self._detect_faces(content, image, bool(entry.box))
+        photo = align_candidates(self.aligner, image, detections, entry.box)
+        if entry.original is None or self._finder in ("yunet", "haar"):
+            return photo
+        return replace(
+            photo, candidates=[f.with_original(entry.original) for f in photo.candidates]
+        )
 
     def read_row(self, row: int) -> PhotoFaces | Skipped:
         if row not in self._results:
-            entry, aligner = self._entries[row], self.aligner
+            entry = self._entries[row]
             try:
-                content = images.read_bytes(entry.opener)
-                image = images.decode_image(content, _MIN_DECODED_SIDE)
-                detections = self._detect_faces(content, image)
-                self._results[row] = align_candidates(aligner, image, detections, entry.box)
+                self._results[row] = self._read_entry(entry)
             except WorkbenchError as error:
                 self._results[row] = Skipped(escape_undecodable(entry.path), str(error))
         return self._results[row]
 
+    def remove_other_regions(self, names: dict[int, str]) -> dict[int, str]:
+        """Keep one row of each annotated image whose path names the person, and drop its box."""
+        rows = {self._entries[row].source: row for row in names if self._entries[row].box}
+        kept = {
+            row: name
+            for row, name in names.items()
+            if rows.get(self._entries[row].source, row) == row
+        }
+        for row in rows.values():
+            self._entries[row] = replace(self._entries[row], box=None, columns={})
+            self._results.pop(row, None)
+        return kept
+
     def read_central_face(self, row: int) -> Face | None:
         progress.report_progress("Working out who the people are")
-        result = self.read_row(row)
-        return None if isinstance(result, Skipped) else result.candidates[0]
+        result = self._has_images and self.read_row(row)
+        return result.candidates[0] if isinstance(result, PhotoFaces) else None
 
     def read_rows(self, rows: Sequence[int]) -> list[PhotoFaces | Skipped]:
         crop_size, detection_cache = self.aligner.config.crop_size, self._detection_cache
@@ -134,18 +163,30 @@ def read_dataset(
             return realign_dataset(dataset, FaceAligner(AlignmentConfig(get_detector(finder).name)))
         return dataset
     with open_listing(path) as listing:
-        hypotheses = label_choice.create_hypotheses(listing, options)
-        chosen = hypotheses[0]
-        if on_counts:
-            on_counts(int((chosen.codes >= 0).sum()), chosen.person_count)
-        reader = _ImageReader(listing, path, finder)
-        evidence = LabelEvidence(reader.read_central_face, create_comparator(reader.aligner.config))
-        if not options:
-            chosen = label_choice.choose_hypothesis(str(path), listing, hypotheses, evidence)
-        dataset, is_unlabeled = _create_dataset(path, listing, chosen, reader, evidence.comparator)
-        if is_unlabeled and not options:
-            reason = "most images are group photos in which no one face recurs"
-            raise label_choice.create_ambiguity_error(str(path), reason, hypotheses, evidence)
+        return read_listing(path, listing, finder, options, create_comparator, on_counts)
+
+
+def read_listing(
+    path: Path,
+    listing: Listing,
+    finder: str,
+    options: ImportOptions,
+    create_comparator: ComparatorFactory,
+    on_counts: Callable[[int, int], object] | None = None,
+) -> Dataset:
+    """Choose the labels of `listing`, and read its faces, as `read_dataset` does."""
+    hypotheses = label_choice.create_hypotheses(listing, options)
+    chosen = hypotheses[0]
+    if on_counts and listing.has_images:
+        on_counts(int((chosen.codes >= 0).sum()), chosen.person_count)
+    reader = _ImageReader(listing, path, finder)
+    evidence = LabelEvidence(reader.read_central_face, create_comparator(reader.aligner.config))
+    if not options:
+        chosen = label_choice.choose_hypothesis(str(path), listing, hypotheses, evidence)
+    dataset, is_unlabeled = _create_dataset(path, listing, chosen, reader, evidence.comparator)
+    if is_unlabeled and not options:
+        reason = "most images are group photos in which no one face recurs"
+        raise label_choice.create_ambiguity_error(str(path), reason, hypotheses, evidence)
     if finder == "auto" and dataset.alignment.finder == "haar":
         dataset = replace(dataset, notes=(get_fallback_notice(), *dataset.notes))
     return replace(dataset, import_options=options)
@@ -192,6 +233,8 @@ def _create_dataset(
     sources = [entry.source for entry in listing.entries]
     labels, notes = label_choice.merge_spellings(hypothesis.labels, sources)
     names, skipped = _read_names(path, listing, hypothesis, labels)
+    if hypothesis.kind != "column":
+        names = reader.remove_other_regions(names)
     photos: dict[str, dict[int, PhotoFaces]] = defaultdict(dict)
     failures = []
     for row, result in zip(names, reader.read_rows(list(names)), strict=True):

@@ -116,6 +116,11 @@ class Face:
         """
         return self.pixels.original if isinstance(self.pixels, _CropWithOriginal) else None
 
+    @property
+    def is_vector(self) -> bool:
+        """Whether this is a row of a feature matrix, whose `crop` is only a placeholder."""
+        return self.original is not None and self.original.ndim == 1
+
     def mirror(self) -> Face:
         """Return the mirror image, whose landmarks are again ordered from left to right."""
         landmarks = self.landmarks

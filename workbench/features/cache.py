@@ -122,6 +122,6 @@ class FeatureCache:
 
 
 def _create_keys(extractor: FeatureExtractor, faces: Sequence[Face]) -> list[Hashable]:
-    """Equal pixels with and without landmarks differ, because an extractor can align by them."""
+    """Equal crops differ with and without landmarks or an original, which extractors can use."""
     prefix = extractor.cache_key
-    return [(prefix, face.digest, face.landmarks is None) for face in faces]
+    return [(prefix, face.digest, face.landmarks is None, face.original is None) for face in faces]

@@ -11,7 +11,7 @@ from workbench.utils.errors import WorkbenchError
 
 type ImageSize = tuple[int, int]  # Width, height.
 
-MIN_IMAGE_SIDE, MAX_IMAGE_SIDE = 8, 256
+MIN_IMAGE_SIDE, MAX_IMAGE_SIDE = 8, 640
 
 
 def _equalize_histogram(gray: Array) -> Array:

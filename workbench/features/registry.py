@@ -12,6 +12,7 @@ from workbench.features.extractors import (
     GaborExtractor,
     LBPExtractor,
     PixelExtractor,
+    SuppliedExtractor,
     WaveletExtractor,
 )
 from workbench.features.plugin import PluginExtractor
@@ -36,7 +37,7 @@ class FeatureSet:
     @property
     def uses_preprocessing(self) -> bool:
         """Whether `preprocess` and `image_size` have an effect. They never alter the embedding."""
-        return self.factory is not None
+        return self.factory is not None and self is not FEATURE_SETS["supplied"]
 
 
 FEATURE_SETS = {
@@ -50,6 +51,9 @@ FEATURE_SETS = {
         "Deep", "A pretrained network's embedding; best on everyday photos.", None, True
     ),
     "fused": FeatureSet("Fused", "Gabor features and the embedding.", GaborExtractor, True),
+    "supplied": FeatureSet(
+        "Supplied", "The values of a feature matrix or array file.", lambda *_: SuppliedExtractor()
+    ),
 }
 _RESERVED_NAMES = frozenset({*FEATURE_SETS, "auto"})
 

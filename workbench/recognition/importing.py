@@ -1,19 +1,24 @@
 """Importing a dataset with the open-set scale for its comparisons of faces."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from workbench.datasets.dataset import Dataset
+from workbench.datasets.importers.array_files import list_arrays
 from workbench.datasets.listing import ImportOptions
-from workbench.datasets.loading import read_dataset
+from workbench.datasets.loading import read_dataset, read_listing
 from workbench.detection.aligner import AlignmentConfig
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.open_set.similarity import SimilarityModel, get_similarity_model
 from workbench.utils.arrays import Array
+from workbench.utils.errors import WorkbenchError
 
 # Fixed, so that the same files give the same dataset under every recipe.
 _FALSE_ACCEPT = 0.01
@@ -52,3 +57,51 @@ def import_dataset(
     create_comparator = partial(SimilarityComparator, cache=cache or FeatureCache())
     source = None if path is None else Path(path)
     return read_dataset(source, finder, options or ImportOptions(), create_comparator, on_counts)
+
+
+def create_dataset(
+    data: ArrayLike,
+    labels: ArrayLike,
+    metadata: Mapping[str, ArrayLike] | None = None,
+    title: str = "Arrays",
+) -> Dataset:
+    """Create a dataset from arrays, as if they were read from an array file.
+
+    Parameters
+    ----------
+    data : array-like of shape (n_samples, n_features) or (n_samples, height, width[, 3])
+        Feature vectors, such as your own embeddings, or images. Rows are never taken for images.
+    labels : array-like of shape (n_samples,)
+        The person of each sample.
+    metadata : mapping of str to array-like of shape (n_samples,), optional
+        Further fields, such as `partition`.
+    title : str, default="Arrays"
+        A name for captions.
+
+    Returns
+    -------
+    Dataset
+
+    Raises
+    ------
+    WorkbenchError
+        If `data` is not numeric and finite, or the lengths differ.
+    """
+    try:
+        values = np.asarray(data, np.uint8 if getattr(data, "dtype", 0) == "uint8" else float)
+    except (TypeError, ValueError) as error:
+        raise WorkbenchError(f"data must be a numeric array ({error}).") from None
+    fields = {**(metadata or {}), "labels": labels}
+    columns = {name: np.asarray(column, object).astype(str) for name, column in fields.items()}
+    for name, column in columns.items():
+        if values.ndim < 2 or column.size != len(values):
+            raise WorkbenchError(
+                f"{name} must have one value per row of data; got {column.size:,} values for the "
+                f"shape {values.shape}."
+            )
+    path = Path(title)
+    listing = list_arrays(path, columns | {"vectors" if values.ndim == 2 else "images": values})
+    create_comparator = partial(SimilarityComparator, cache=FeatureCache())
+    options = ImportOptions(label_column="labels")
+    dataset = read_listing(path, listing, "auto", options, create_comparator)
+    return replace(dataset, title=title, origin=None, import_options=ImportOptions())

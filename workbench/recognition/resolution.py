@@ -1,6 +1,7 @@
 """Resolving `features="auto"`, and choosing the similarity model for a dataset."""
 
 from workbench.datasets.dataset import Dataset
+from workbench.datasets.supplied import get_supplied_settings
 from workbench.features.base import FeatureExtractor
 from workbench.features.cache import FeatureCache
 from workbench.features.embedding import get_embedding_extractor
@@ -42,6 +43,8 @@ def resolve_recipe(recipe: Recipe, dataset: Dataset) -> Recipe:
     """
     if check_recipe(recipe).missing_plugins:
         raise WorkbenchError(describe_missing_plugins(recipe))
+    if settings := get_supplied_settings(dataset, recipe.features, recipe.image_size):
+        recipe = recipe.changed(**settings)
     if recipe.features == AUTO_FEATURES:
         uses_network = not dataset.alignment.is_precropped and find_network()
         recipe = recipe.changed(features=PHOTO_FEATURES if uses_network else FALLBACK_FEATURES)
@@ -61,6 +64,7 @@ def get_dataset_similarity_model(
     dataset: Dataset, cache: FeatureCache | None = None, download: bool = False
 ) -> SimilarityModel:
     """Return the best available similarity model. Ready-made crops download only if `download`."""
+    dataset.require_images("Naming or comparing faces")
     download = download or not dataset.alignment.is_precropped
     return get_similarity_model(cache, download, dataset.alignment)
 

@@ -1,18 +1,20 @@
-"""Label files among the images: lists, and Roboflow's COCO, Pascal VOC and YOLO exports."""
+"""Label files among the images: lists, Roboflow's COCO, Pascal VOC and YOLO exports, and XMP."""
 
 import json
 import logging
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from xml.etree import ElementTree
 
 from workbench.datasets.directories import FileTree
-from workbench.datasets.images import Opener
+from workbench.datasets.images import ImageHeader, Opener
 from workbench.datasets.importers.list_files import MAX_LIST_BYTES, get_path_variants, parse_table
-from workbench.datasets.label_inference.vocabulary import parse_partition
+from workbench.datasets.importers.xmp_regions import read_regions
+from workbench.datasets.label_inference.vocabulary import parse_partition, split_words
+from workbench.datasets.listing import Box
 from workbench.utils import progress
 from workbench.utils.errors import WorkbenchError
 
@@ -23,15 +25,16 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # The tables of `identify --csv` and `--scores` list images too, but hold predictions, not labels.
 _RESULT_COLUMNS = ({"name", "score", "closest"}, {"claimed", "genuine", "score"})
 
+_PARSE_ERRORS = (ValueError, LookupError, TypeError, ArithmeticError, SyntaxError, RecursionError)
+
 _logger = logging.getLogger(__name__)
 
 type Parts = tuple[str, ...]
-type Box = tuple[float, float, float, float]
 
 
 @dataclass
 class Annotation:
-    """What a label file says about one face; `box` is in shares of the image's size."""
+    """What a label file says about one face; `box` is normalized to the image size."""
 
     columns: dict[str, str]
     box: Box | None = None
@@ -102,7 +105,10 @@ class _AnnotationReader:
         self.column_numbers |= table.column_numbers
         self.notes += table.get_notes("/".join(parts))
         partition = parse_partition(PurePosixPath(parts[-1]).stem)[0]
+        is_identity_list = "identity" in split_words(parts[-1])  # As identity_CelebA.txt is.
         for image, columns in table.rows:
+            if is_identity_list and list(columns) == ["column2"]:
+                columns["identity"] = columns.pop("column2")
             box = None
             if columns.keys() >= {*_CORNERS, "width", "height"}:
                 *corners, width, height = (
@@ -161,7 +167,7 @@ class _AnnotationReader:
         return self._class_names[file]
 
 
-def read_annotations(files: FileTree, images: Sequence[Parts]) -> Annotations:
+def _read_label_files(files: FileTree, images: Sequence[Parts]) -> Annotations:
     """Return what the label files among `files` say, if they cover at least half of `images`."""
     annotations = Annotations()
     others = sorted(files.keys() - set(images), key=lambda parts: (len(parts), parts))
@@ -182,14 +188,7 @@ def read_annotations(files: FileTree, images: Sequence[Parts]) -> Annotations:
             continue
         try:
             found = list(read(parts))
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-            ArithmeticError,
-            SyntaxError,
-            RecursionError,
-        ) as error:
+        except _PARSE_ERRORS as error:
             _logger.debug("%s is not a label file: %s", "/".join(parts), error)  # Such as a README.
             continue
         for image, annotation in found:
@@ -197,4 +196,27 @@ def read_annotations(files: FileTree, images: Sequence[Parts]) -> Annotations:
     if len(annotations.by_image) < _MIN_COVERAGE * len(images):
         return Annotations()
     annotations.column_numbers, annotations.notes = reader.column_numbers, reader.notes
+    return annotations
+
+
+def read_annotations(files: FileTree, headers: Mapping[Parts, ImageHeader]) -> Annotations:
+    """Return what the label files say about the images of `headers`, else their XMP regions."""
+    annotations = _read_label_files(files, list(headers))
+    if annotations.by_image:
+        return annotations
+    sidecars = {
+        "/".join(key).lower(): files[key] for key in files if key[-1].lower().endswith(".xmp")
+    }
+    for parts, header in headers.items():
+        path = "/".join(parts).lower()
+        # digiKam names a sidecar photo.jpg.xmp, and Lightroom photo.xmp.
+        sidecar = sidecars.get(f"{path}.xmp") or sidecars.get(f"{path.rpartition('.')[0]}.xmp")
+        try:
+            packets = filter(None, (sidecar and _read_content(sidecar), header.xmp))
+            regions = next(filter(None, (list(read_regions(own, header)) for own in packets)), [])
+        except _PARSE_ERRORS as error:
+            annotations.notes[:] = [f"The XMP of {'/'.join(parts)!r} is damaged ({error})."]
+            continue
+        for name, box in regions:
+            annotations.add(parts, Annotation({"person": name}, box))
     return annotations

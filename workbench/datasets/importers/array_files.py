@@ -1,37 +1,43 @@
-"""MATLAB and NumPy files that hold an array of images and an array of labels."""
+"""MATLAB and NumPy files that hold images or feature vectors, and their labels."""
 
 import io
 import math
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from workbench.datasets.images import encode_png
-from workbench.datasets.importers.array_images import MIN_IMAGE_SIZE, arrange_images
+from workbench.datasets.directories import is_hidden
+from workbench.datasets.images import Opener, create_opener, encode_png
+from workbench.datasets.importers.array_images import arrange_images, get_originals, scale_pixels
+from workbench.datasets.label_inference.column_hypotheses import is_path_column
 from workbench.datasets.label_inference.vocabulary import (
     PARTITION_WORDS,
     PERSON_WORDS,
     split_words,
 )
 from workbench.datasets.listing import PARTITIONS, Entry, Listing, check_image_count
+from workbench.features.preprocessing import MAX_IMAGE_SIDE
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
+from workbench.utils.progress import Cancelled
 
 MAX_ARRAY_BYTES = 2 * 2**30
 MAX_ARRAY_COUNT = 1000
 
 _EXPECTED = (
-    "it needs an array of images and an array with one label per image, such as fea and gnd, "
-    "or images and labels"
+    "it needs an array of images or feature vectors and an array with one label per image, such "
+    "as fea and gnd, or faces.npy beside labels.npy"
 )
 _ITEM_SIZES = {"uint8": 1, "int8": 1, "logical": 1, "uint16": 2, "int16": 2, "single": 4}
+_VECTOR_NAME = re.compile(r"(?i)emb|feat|descriptor|encoding|vector")
 _PARTITION_AFFIX = re.compile(r"(?i)training|testing|validation|train|test|valid|(?<![a-z])val")
 
 type Arrays = dict[str, Array]
@@ -46,44 +52,62 @@ def _check_size(path: Path, byte_counts: Iterable[int]) -> None:
         )
 
 
-def _read_npy_header(stream: IO[bytes]) -> tuple[int, bool]:
-    """Return an array's size in bytes, and whether it is pickled."""
+def _read_npy_header(opener: Opener) -> tuple[tuple[int, ...], np.dtype]:
     npy = np.lib.format
-    is_first_version = npy.read_magic(stream) == (1, 0)
-    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    shape, _, dtype = read_header(stream)
-    return abs(math.prod(shape)) * max(dtype.itemsize, 1), dtype.hasobject
+    with opener() as stream:
+        is_first_version = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
+    return shape, dtype
 
 
-def read_npz(path: Path) -> Listing:
-    """List the images of an `.npz` file. Pickled arrays are never loaded."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-            _check_size(path, (member.file_size for member in members))
-            headers = {}
-            for member in members:
-                with archive.open(member) as stream:
-                    headers[member] = _read_npy_header(stream)
-            _check_size(path, (size for size, _ in headers.values()))
-            arrays, pickled = {}, []
-            for member, (_, is_pickled) in headers.items():
-                name = member.filename.removesuffix(".npy")
-                if is_pickled:
-                    pickled.append(name)
-                    continue
-                with archive.open(member) as stream:
-                    arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
-    except WorkbenchError:
-        raise
-    except Exception as error:  # zipfile, zlib and NumPy raise many types for damaged data.
-        raise WorkbenchError(f"{path} is not a readable .npz file ({error}).") from error
+def _read_npy_files(path: Path, openers: dict[str, Opener]) -> Listing:
+    """Read arrays by name, after checking their headers. Pickled arrays are never loaded."""
+    headers = {name: _read_npy_header(opener) for name, opener in openers.items()}
+    _check_size(path, (abs(math.prod(shape)) * max(t.itemsize, 1) for shape, t in headers.values()))
+    arrays, pickled = {}, [name for name, (_, dtype) in headers.items() if dtype.hasobject]
+    for name in (name for name in openers if name not in pickled):
+        with openers[name]() as stream:
+            arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
     if unread := [name for name in pickled if _is_label_name(name) or len(arrays) < 2]:
         raise WorkbenchError(
             f"{path} holds {unread[0]!r} as pickled objects, which can run code and are not "
             "loaded; save images as one numeric array, and names with .astype(str)."
         )
-    return _list_arrays(path, arrays)
+    return list_arrays(path, arrays)
+
+
+@contextmanager
+def _convert_errors(path: Path, format_name: str) -> Iterator[None]:
+    try:
+        yield
+    except WorkbenchError as error:
+        raise WorkbenchError(str(error) if str(path) in str(error) else f"{path} {error}") from None
+    except Cancelled:
+        raise
+    except Exception as error:  # zipfile, zlib, NumPy and SciPy raise many types for damaged data.
+        raise WorkbenchError(f"{path} is not a readable {format_name} file ({error}).") from error
+
+
+def read_npz(path: Path) -> Listing:
+    with _convert_errors(path, ".npz"), zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        _check_size(path, (member.file_size for member in members))
+        return _read_npy_files(path, {m.filename[:-4]: partial(archive.open, m) for m in members})
+
+
+def read_npy(path: Path) -> Listing:
+    """Read a directory of `.npy` files, or one such file with the labels or data beside it."""
+    directory = path if path.is_dir() else path.parent
+    files = [file for file in sorted(directory.glob("*.npy")) if not is_hidden(file.name)]
+    openers = {file.stem: create_opener(file) for file in (*files, *[path] * path.is_file())}
+    with _convert_errors(path, ".npy"):
+        shapes = {name: _read_npy_header(opener)[0] for name, opener in openers.items()}
+        data_names = {name for name, shape in shapes.items() if sum(n > 1 for n in shape) > 1}
+        if path.is_file() and path.stem in data_names:
+            for name in data_names - {path.stem, *filter(_is_label_name, data_names)}:
+                del openers[name]
+        return _read_npy_files(path, openers)
 
 
 def _is_label_name(name: str) -> bool:
@@ -119,19 +143,17 @@ def read_mat(path: Path) -> Listing:
 
     from workbench.datasets.importers.mat_structure import check_mat_structure
 
-    try:
-        with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-            check_mat_structure(stream, MAX_ARRAY_BYTES)
-            variables = whosmat(stream)
-            sizes = (math.prod(shape) * _ITEM_SIZES.get(kind, 8) for _, shape, kind in variables)
-            _check_size(path, sizes)
-            names = [name for name, _, kind in variables if kind != "sparse"]
-            arrays = _flatten_variables(loadmat(stream, variable_names=names, spmatrix=False))
-    except WorkbenchError as error:
-        raise WorkbenchError(str(error) if str(path) in str(error) else f"{path} {error}") from None
-    except Exception as error:  # SciPy and zlib raise many types for damaged data.
-        raise WorkbenchError(f"{path} is not a readable MATLAB file ({error}).") from error
-    return _list_arrays(path, arrays)
+    with (
+        _convert_errors(path, "MATLAB"),
+        path.open("rb") as stream,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        check_mat_structure(stream, MAX_ARRAY_BYTES)
+        variables = whosmat(stream)
+        _check_size(path, (math.prod(s) * _ITEM_SIZES.get(kind, 8) for _, s, kind in variables))
+        names = [name for name, _, kind in variables if kind != "sparse"]
+        arrays = _flatten_variables(loadmat(stream, variable_names=names, spmatrix=False))
+    return list_arrays(path, arrays)
 
 
 def _format_value(value: Any) -> str:
@@ -186,7 +208,7 @@ def _find_part(arrays: Arrays, all_arrays: Arrays) -> _Part | None:
         images = arrays[name]
         for axis in (0, -1):
             count = images.shape[axis]
-            if images.size // count < MIN_IMAGE_SIZE or _convert_to_column(images, count):
+            if images.size == count or _convert_to_column(images, count):
                 continue
             columns = {
                 other: column
@@ -218,7 +240,27 @@ def _open_as_png(pixels: Array) -> IO[bytes]:
     return io.BytesIO(encode_png(np.ascontiguousarray(pixels)))
 
 
-def _list_arrays(path: Path, arrays: Arrays) -> Listing:
+def _create_entries(path: Path, part: _Part, stated_shape: tuple[int, int] | None) -> list[Entry]:
+    """Return an entry for each image or feature vector, still without its columns."""
+    if not np.isfinite(part.images).all():
+        raise WorkbenchError("holds NaN or infinite values")
+    is_matrix = part.images.ndim == 2 and _VECTOR_NAME.search(part.name)
+    sources = [f"{part.name}[{index}]" for index in range(len(part.images))]
+    if is_matrix or (images := arrange_images(part.images, stated_shape)) is None:
+        sources = next(filter(is_path_column, part.columns.values()), sources)
+        pairs = zip(sources, np.array(part.images, float, order="C"), strict=True)
+        return [Entry(f"{path}:{own}", own, io.BytesIO, original=vector) for own, vector in pairs]
+    pixels = scale_pixels(images)
+    is_kept = max(images.shape[1:3]) <= MAX_IMAGE_SIDE
+    originals = get_originals(images, pixels) if is_kept else [None] * len(images)
+    return [
+        Entry(f"{path}:{source}", source, partial(_open_as_png, own), original=original)
+        for source, own, original in zip(sources, pixels, originals, strict=True)
+    ]
+
+
+def list_arrays(path: Path, arrays: Arrays) -> Listing:
+    """List the images or feature vectors among `arrays`, with the other arrays as columns."""
     by_partition: dict[str, Arrays] = {partition: {} for partition in ("", *PARTITIONS)}
     for name, array in arrays.items():
         affix = _PARTITION_AFFIX.search(name)
@@ -236,7 +278,7 @@ def _list_arrays(path: Path, arrays: Arrays) -> Listing:
     listing = Listing(path.stem, "arrays")
     for partition, part in parts.items():
         try:
-            images = arrange_images(part.images, _get_stated_shape(arrays))
+            entries = _create_entries(path, part, _get_stated_shape(arrays))
         except WorkbenchError as error:
             raise WorkbenchError(f"{path}: the array {part.name!r} {error}.") from None
         columns = {
@@ -244,17 +286,20 @@ def _list_arrays(path: Path, arrays: Arrays) -> Listing:
             for name, column in part.columns.items()
         }
         if partition:
-            columns["partition"] = [partition] * len(images)
+            columns["partition"] = [partition] * len(entries)
         elif len(parts) > 1:
-            columns["partition"] = ["train"] * len(images)
+            columns["partition"] = ["train"] * len(entries)
         else:
-            columns |= _read_index_partitions(arrays, len(images))
-        for index, pixels in enumerate(images):
-            source = f"{part.name}[{index}]"
+            columns |= _read_index_partitions(arrays, len(entries))
+        for index, entry in enumerate(entries):
             values = {name: column[index] for name, column in columns.items() if column[index]}
-            opener = partial(_open_as_png, pixels)
-            listing.entries.append(Entry(f"{path}:{source}", source, opener, values))
+            listing.entries.append(replace(entry, columns=values))
     check_image_count(len(listing.entries))
+    if not listing.has_images:
+        if len(shapes := {part.images.shape[1:] for part in parts.values()}) > 1:
+            raise WorkbenchError(f"{path} holds vectors of different shapes: {sorted(shapes)}.")
+        if is_path_column([entry.source for entry in listing.entries]):
+            listing.kind = "list"  # The vectors' file names may hold the identity.
     return listing
 
 

@@ -1,4 +1,4 @@
-"""Recovering upright 8-bit images from an array whose shape, order and range are not stated."""
+"""Recovering upright images from an array whose shape, order and range are not stated."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,11 +8,11 @@ lazy import cv2
 
 from workbench.datasets.images import scale_to_uint8
 from workbench.datasets.sample import load_sample_images
+from workbench.detection.alignment import convert_to_gray
 from workbench.utils.arrays import Array, standardize_rows
 from workbench.utils.errors import WorkbenchError
 
 MIN_SIDE = 8
-MIN_IMAGE_SIZE = MIN_SIDE**2
 
 _MAX_ASPECT_RATIO = 2.2
 _SAMPLE_COUNT = 100
@@ -32,8 +32,8 @@ def _measure_roughness(images: Array) -> float:
     return max(float(np.abs(np.diff(images, axis=axis)).mean()) for axis in (1, 2))
 
 
-def _restore_shape(rows: Array, stated_shape: tuple[int, int] | None) -> Array:
-    """Reshape flattened images to the shape in which neighbouring pixels are most alike."""
+def _restore_shape(rows: Array, stated_shape: tuple[int, int] | None) -> Array | None:
+    """Reshape `rows` so that neighbouring pixels are most alike; None if they form no image."""
     length = rows.shape[1]
     layouts: list[Callable[[Array], Array]] = []
     for channels in ("gray", "interleaved", "planar"):
@@ -55,11 +55,8 @@ def _restore_shape(rows: Array, stated_shape: tuple[int, int] | None) -> Array:
         return _measure_roughness(images) + 0.25 * float(color)
 
     best = min(layouts, key=score_layout, default=None)
-    if best is None or _measure_roughness(best(sample)) > _MAX_ROUGHNESS * spread:
-        raise WorkbenchError(
-            f"has rows of {length:,} values that form no image; it may hold features. Save "
-            "pixels, with the shape (images, height, width)"
-        )
+    if best is None or _measure_roughness(best(sample)) >= _MAX_ROUGHNESS * spread:
+        return None
     return best(rows)
 
 
@@ -99,11 +96,9 @@ def _is_upside_down(face: Array) -> bool:
     return bool(scores[1] > max(0.5, scores[0] + 0.15))
 
 
-def _scale_pixels(images: Array) -> Array:
+def scale_pixels(images: Array) -> Array:
     """Convert to 8 bits; an unusual range, such as that of standardized rows, is stretched."""
     low, high = float(images.min()), float(images.max())
-    if not np.isfinite([low, high]).all():
-        raise WorkbenchError("holds NaN or infinite pixels")
     try:
         pixels = scale_to_uint8(images)
         if images.dtype.kind != "f" or np.ptp(pixels) >= 128:
@@ -114,15 +109,27 @@ def _scale_pixels(images: Array) -> Array:
     return np.rint(255 * scaled).astype(np.uint8)
 
 
-def arrange_images(images: Array, stated_shape: tuple[int, int] | None = None) -> Array:
-    """Return upright uint8 images of shape (n, height, width) or (n, height, width, 3).
+def get_originals(images: Array, pixels: Array) -> Array:
+    """Return `Face.original` for each of `images`, given their `scale_pixels`."""
+    if images.ndim == 4:
+        return np.array([convert_to_gray(np.ascontiguousarray(own[..., :3])) for own in pixels])
+    if np.array_equal(images, pixels):
+        return pixels
+    # A common factor, which no distance ranking depends on, brings white to 1.
+    peak = float(np.abs(images).max())
+    return images / (1.0 if peak < 16 else peak if peak > 320 else 255.0)
 
-    `images` has the sample axis first. The message of a `WorkbenchError` follows the array's name.
+
+def arrange_images(images: Array, stated_shape: tuple[int, int] | None = None) -> Array | None:
+    """Return the same values as upright images, gray or with a last axis of channels.
+
+    `images` has the sample axis first. The result is None for rows that form no image. The message
+    of a `WorkbenchError` follows the array's name.
     """
-    images = _scale_pixels(images)
-    is_flattened = images.ndim == 2
-    if is_flattened:
-        images = _restore_shape(images, stated_shape)
+    if is_flattened := images.ndim == 2:
+        if (restored := _restore_shape(images, stated_shape)) is None:
+            return None
+        images = restored
     elif images.ndim == 4:
         if images.shape[1] in (1, 3) and images.shape[3] > 4:
             images = np.moveaxis(images, 1, -1)

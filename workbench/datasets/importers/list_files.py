@@ -5,7 +5,7 @@ import locale
 import os
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
@@ -40,6 +40,7 @@ _MULTILINE_ROW = re.compile(
     re.MULTILINE,
 )
 _SAMPLED_LINES = 200
+_MAX_PROBLEMS = 100
 _MAX_SUBDIRECTORIES = 4
 
 type Line = tuple[int, str]
@@ -123,12 +124,10 @@ def _split_line(line: str, delimiter: str) -> list[str]:
     return cells
 
 
-def _find_path_column(
-    lines: list[Line], resolve: Callable[[str], object]
-) -> tuple[str, int] | None:
+def _find_path_column(lines: list[Line], resolve: Callable[[str], object]) -> tuple[str, int]:
     """Return the delimiter and the column with which the most lines name an existing file."""
     sample = lines[:: len(lines) // _SAMPLED_LINES + 1]
-    hits: Counter[tuple[str, int]] = Counter()
+    hits: dict[tuple[str, int], float] = defaultdict(float)
     for delimiter in _DELIMITERS:
         for _, line in sample:
             progress.check_cancelled()
@@ -136,7 +135,9 @@ def _find_path_column(
             for index, cell in enumerate(cells[:64]):
                 if cell and resolve(cell) is not None:
                     hits[delimiter, index] += 1 + (len(cells) > 1)
-    return hits.most_common(1)[0][0] if hits else None
+                elif has_image_suffix(cell):  # A long list may have only a few of its images.
+                    hits[delimiter, index] += (len(cells) > 1) / (2 * _SAMPLED_LINES)
+    return max(hits, key=hits.__getitem__, default=(";", 0))
 
 
 def _is_heading(cells: list[str], path_column: int, rows: list[Row]) -> bool:
@@ -207,19 +208,20 @@ def parse_table[T](content: bytes, resolve: Callable[[str], T | None]) -> ImageT
     lines = [line for line in lines if not line[1].lstrip('"').startswith("sep=")]
     if not lines:
         raise WorkbenchError(f"it is empty; {EXAMPLE}")
-    if not (found := _find_path_column(lines, resolve)):
+    delimiter, path_column = _find_path_column(lines, resolve)
+    rows = [(number, _split_line(line, delimiter)) for number, line in lines]
+
+    def resolve_row(cells: list[str]) -> T | None:
+        progress.check_cancelled()
+        return resolve(cells[path_column]) if "".join(cells[path_column:][:1]) else None
+
+    first = next((i for i, (_, cells) in enumerate(rows) if resolve_row(cells) is not None), None)
+    if first is None:
         number, line = lines[min(1, len(lines) - 1)]
         raise WorkbenchError(
             f"line {number} ({line[:80]!r}) names no file that exists; paths are relative to the "
             f"list's directory, and {EXAMPLE}" + (encoding_note and f". It {encoding_note}.")
         )
-    delimiter, path_column = found
-    rows = [(number, _split_line(line, delimiter)) for number, line in lines]
-
-    def resolve_row(cells: list[str]) -> T | None:
-        return resolve(cells[path_column]) if "".join(cells[path_column:][:1]) else None
-
-    first = next(index for index, (_, cells) in enumerate(rows) if resolve_row(cells) is not None)
     heading: list[str] = []
     for index in reversed(range(min(first, 20))):
         if _is_heading(rows[index][1], path_column, rows[first:]):
@@ -231,7 +233,6 @@ def parse_table[T](content: bytes, resolve: Callable[[str], T | None]) -> ImageT
         if cells and cells != heading
         if not cells[0].startswith("#") or resolve_row(cells) is not None
     ]
-    check_image_count(len(rows))
     if delimiter == " ":
         rows = _join_name_words(rows, path_column, len(heading) or None)
     # Without a heading, a line with more cells than most has an unquoted delimiter in it.
@@ -254,10 +255,13 @@ def parse_table[T](content: bytes, resolve: Callable[[str], T | None]) -> ImageT
             problem = f"line {number}: there is no file {path_text}"
         else:
             table.rows.append((image, columns))
+            check_image_count(len(table.rows))
             continue
         table.problems.append(f"{problem}; {EXAMPLE}")
     if not table.rows:
         raise WorkbenchError(table.problems[0] if table.problems else f"it is empty; {EXAMPLE}")
+    if (excess := len(table.problems) - _MAX_PROBLEMS) > 1:
+        table.problems[_MAX_PROBLEMS:] = [f"{excess:,} more lines cannot be used"]
     _collapse_one_hot(table)
     return table
 

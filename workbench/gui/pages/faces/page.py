@@ -414,7 +414,7 @@ class FacesPage(Page):
     def get_subtitle(self) -> str:
         if not (dataset := self.state.dataset):
             return ""
-        return f"{dataset.layout or 'Saved faces'}; {dataset.alignment.describe()}."
+        return f"{dataset.describe_source()}."
 
     def get_report(self) -> Report | None:
         if not (dataset := self.state.dataset):
