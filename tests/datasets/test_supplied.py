@@ -8,9 +8,11 @@ from scipy.io import loadmat, savemat
 import workbench
 from workbench import Recipe, WorkbenchError, create_dataset, load_dataset
 from workbench.datasets.sample import load_sample_images
+from workbench.datasets.splits import Split
 from workbench.datasets.supplied import describe_pixels
 from workbench.evaluation.perturbations import perturb_faces
 from workbench.recognition.resolution import get_recipe_extractors, resolve_recipe
+from workbench.recognition.trial import run_trial
 
 SAMPLES = load_sample_images()[:4, :5].reshape(20, 112, 92)
 IMAGES = np.array([Image.fromarray(image).resize((32, 32)) for image in SAMPLES])
@@ -54,7 +56,7 @@ def test_an_image_size_equal_to_the_crops_leaves_them_untouched(source):
 
 def test_a_reopened_model_keeps_the_pixels(tmp_path):
     dataset = create_dataset(IMAGES / 256, LABELS)
-    workbench.Recognizer(dataset, Recipe("dcv", features="pixels")).save(tmp_path / "a.fwm")
+    workbench.Recognizer(dataset, Recipe(method="dcv", features="pixels")).save(tmp_path / "a.fwm")
     recognizer = workbench.Recognizer.load(tmp_path / "a.fwm")
     features = extract_features(recognizer.dataset, features="pixels")
     np.testing.assert_array_equal(features, IMAGES.reshape(20, -1) / 256)
@@ -73,11 +75,10 @@ def test_dcv_scores_what_an_independent_computation_on_the_file_does(shared):
     distances = np.linalg.norm(
         (X[~is_train] @ null_projector)[:, None] - means @ null_projector, axis=2
     )
-    from workbench.datasets.splits import Split
-    from workbench.recognition.trial import run_trial
-
     split = Split(np.flatnonzero(is_train), np.flatnonzero(~is_train))
-    trial = run_trial(load_dataset(path), Recipe("dcv", features="pixels", mirror=False), split)
+    trial = run_trial(
+        load_dataset(path), Recipe(method="dcv", features="pixels", mirror=False), split
+    )
     np.testing.assert_array_equal(trial.scores.argmax(axis=1), distances.argmin(axis=1))
 
 
