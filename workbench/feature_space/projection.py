@@ -12,7 +12,6 @@ from workbench.feature_space.coloring import Coloring
 from workbench.feature_space.planes import Plane, find_best_plane, rotate_plane
 from workbench.feature_space.tsne import embed_tsne
 from workbench.features.cache import FeatureCache
-from workbench.methods.registry import METHODS
 from workbench.recognition.training.fitted_model import FittedModel
 from workbench.recognition.trial import Trial
 from workbench.reporting.report import Chart, Series
@@ -206,7 +205,7 @@ class _Samples:
 
 
 def has_feature_space(model: FittedModel) -> bool:
-    return METHODS[model.recipe.method].has_feature_space
+    return model.has_feature_space
 
 
 def _get_target(
@@ -344,7 +343,7 @@ def project_prototypes(
     reference: ScatterProjection | None = None,
 ) -> ScatterProjection | None:
     """Project only the prototypes onto their best plane; None without a feature space."""
-    if not has_feature_space(model):
+    if not model.has_feature_space:
         return None
     prototypes, no_rows = Prototypes(model.classes, model.prototypes), np.empty(0, int)
     shown = prototypes.select_people(people)

@@ -15,7 +15,6 @@ from workbench.feature_space.decision_regions import (
 from workbench.feature_space.projection import (
     ProjectionSettings,
     ScatterProjection,
-    has_feature_space,
     interpolate_projections,
     match_extent,
     project_trial,
@@ -46,7 +45,7 @@ class ViewRequest:
         return (
             not (self.includes_input or self.includes_regions or settings.includes_training)
             and settings.kind != "tsne"
-            and has_feature_space(trial.model)
+            and trial.model.has_feature_space
             and trial.features.size + trial.model.prototypes.size <= _MAX_INLINE_SIZE
         )
 
@@ -85,7 +84,7 @@ def compute_view(
     """Project `request`, in a layout that resembles `reference`."""
     model = request.trial.model
     project = partial(project_trial, request.trial, request.people, request.settings, cache=cache)
-    end = project("method" if has_feature_space(model) else "input", reference)
+    end = project("method" if model.has_feature_space else "input", reference)
     start = None
     if request.includes_input and end.space == "method":
         start = match_extent(project("input", end), end)

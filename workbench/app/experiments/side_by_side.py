@@ -15,7 +15,6 @@ from workbench.datasets.splits import SplitProtocol
 from workbench.feature_space.projection import (
     ProjectionSettings,
     ScatterProjection,
-    has_feature_space,
     project_trial,
     select_reference,
 )
@@ -165,7 +164,7 @@ class SideBySideController:
             result.trial
             for result in self._results.values()
             if result.trial
-            and has_feature_space(result.trial.model)
+            and result.trial.model.has_feature_space
             and (result.is_final or not is_tsne)
         )
         request = _ProjectionRequest(trials, tuple(people), settings)
@@ -174,7 +173,7 @@ class SideBySideController:
 
     def _compute_trial(self, request: _TrialRequest, publish: Publish[PanelResult]) -> PanelResult:
         def create_result(trial: Trial, is_final: bool = True) -> PanelResult:
-            has_separation = has_feature_space(trial.model) and len(trial.rows)
+            has_separation = trial.model.has_feature_space and len(trial.rows)
             return PanelResult(trial, trial.separation if has_separation else None, "", is_final)
 
         def on_iteration(get_trial: Callable[[], Trial]) -> None:

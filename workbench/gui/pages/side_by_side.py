@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from PySide6.QtGui import QColor, QPixmap
-from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QLayout
+from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QLayout, QStackedWidget
 
 from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.experiments.side_by_side import (
@@ -18,18 +18,20 @@ from workbench.app.experiments.side_by_side import (
 from workbench.app.state import AppState
 from workbench.evaluation.experiments.captions import create_caption, create_titles, describe_recipe
 from workbench.evaluation.experiments.commands import format_compare_command
-from workbench.feature_space.projection import has_feature_space
+from workbench.explanation.bases import VIEW_TITLES
+from workbench.gui.basis_view import BasisView
 from workbench.gui.page import Page, PageHost
 from workbench.gui.plots.scatter_controls import MARKER_LEGEND, ScatterControls
 from workbench.gui.plots.scatter_plot import ScatterPlot
 from workbench.gui.widgets.controls import (
     ElidedLabel,
+    SegmentedControl,
     create_checkbox,
     format_tooltip,
 )
 from workbench.gui.widgets.gallery import FaceGallery, GalleryItem, Tile
 from workbench.gui.widgets.key_figures import KeyFigure
-from workbench.gui.widgets.layout import Card, create_column, create_flow, create_row
+from workbench.gui.widgets.layout import Card, create_column, create_flow, create_panel, create_row
 from workbench.gui.widgets.placeholder import Preview
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.trial import Trial
@@ -38,6 +40,7 @@ from workbench.reporting.styles import get_method_styles
 from workbench.utils.text import format_count, format_duration
 
 _MAX_PANELS = 11
+_VIEWS = {"scatters": "Scatters", "bases": "Basis images"}
 _SEPARATION_HELP = (
     "Separation is the median ratio of a test image's distances to the nearest other prototype "
     "and to its own."
@@ -127,7 +130,19 @@ class SideBySidePage(Page):
         legend = self._controls.legend
         footer = create_row(legend, *self._controls.view_buttons, grow=legend, spacing=0)
         controls = create_flow(self._focus_box, *self._controls.widgets)
-        return create_column(controls, self._note, self._grid, footer, grow=self._grid, spacing=4)
+        self._view = SegmentedControl("View", _VIEWS, self.invalidate)
+        self._basis_view = BasisView(self.state, "side by side bases", tuple(VIEW_TITLES))
+        self.add_value(self._basis_view.value)
+        self._stack = QStackedWidget()
+        scatters = create_column(controls, self._grid, footer, grow=self._grid, spacing=4)
+        self._stack.addWidget(create_panel(scatters))
+        self._stack.addWidget(self._basis_view)
+        header = create_row(self._view, self._note, grow=self._note)
+        return create_column(header, self._stack, grow=self._stack, spacing=4)
+
+    @property
+    def _shows_bases(self) -> bool:
+        return self._view.value == "bases"
 
     def _get_recipes(self) -> dict[Recipe, str]:
         return dict(list(self._recipe_set.get_recipes(False).items())[-_MAX_PANELS:])
@@ -140,15 +155,27 @@ class SideBySidePage(Page):
         titles = create_titles(resolved, list(recipes.values()))
         self._titles = dict(zip(recipes, titles, strict=True))
         self._controller.request_trials(recipes)
-        people = state.visible_labels
-        self._disagreements = find_disagreements(
-            list(self._controller.get_trials().values()), people
-        )
+        trials, people = self._controller.get_trials(), state.visible_labels
+        if self._shows_bases:
+            self._controller.projection_value.suspend()
+            self._basis_view.request_values({self._titles[r]: each for r, each in trials.items()})
+            return
+        self._basis_view.value.suspend()
+        self._disagreements = find_disagreements(list(trials.values()), people)
         if self._disagreements and self._focus_box.isChecked():
             people = select_disputed_people(self._disagreements, self._focused_row)
         self._controller.request_projections(people, self._controls.settings)
 
     def redraw(self) -> None:
+        trials = self._controller.get_trials()
+        notes = describe_differences(list(trials.values()), self.state.visible_labels)
+        if self._disagreements and self._focus_box.isChecked() and not self._shows_bases:
+            notes.insert(1, "The plots show the people most involved.")
+        self._note.setText(" ".join(notes))
+        self._stack.setCurrentIndex(self._shows_bases)
+        if self._shows_bases:
+            self._basis_view.redraw()
+            return
         self._controls.set_dataset(self.dataset)
         if len(self._panels) < len(self._titles):  # One per iteration, since each takes a while.
             self._add_panel()
@@ -156,14 +183,9 @@ class SideBySidePage(Page):
             return
         if len(self._titles) != self._panel_count:
             self._arrange_panels(len(self._titles))
-        trials = self._controller.get_trials()
         self._draw_panels()
         self._draw_gallery(trials)
         self._focus_box.setEnabled(bool(self._disagreements))
-        notes = describe_differences(list(trials.values()), self.state.visible_labels)
-        if self._disagreements and self._focus_box.isChecked():
-            notes.insert(1, "The plots show the people most involved.")
-        self._note.setText(" ".join(notes))
 
     def _add_panel(self) -> None:
         self._panels.append(panel := _Panel())
@@ -208,7 +230,7 @@ class SideBySidePage(Page):
 
     def _draw_plot(self, plot: ScatterPlot, trial: Trial) -> None:
         projection = self._controller.get_projection(trial)
-        if not has_feature_space(trial.model):
+        if not trial.model.has_feature_space:
             plot.show_message("This method has no feature space to plot.")
         elif projection is None and self.is_stopped:
             plot.show_message()
@@ -314,7 +336,8 @@ class SideBySidePage(Page):
         table = Table("Side by side", heading, rows, caption=f"{caption} {_SEPARATION_HELP}")
         notes = [caption, MARKER_LEGEND, *(f"{chart.title}. {chart.caption}" for chart in charts)]
         figures = [Panels("Feature spaces", charts, " ".join(notes))] if charts else []
-        return Report("Side by side", [caption, self._note.text()], [table], figures, recipes)
+        shown = self._basis_view.get_figures() if self._shows_bases else figures
+        return Report("Side by side", [caption, self._note.text()], [table], shown, recipes)
 
     def get_command(self) -> str:
         recipes, source = tuple(self._get_recipes()), self.state.get_command_source()

@@ -459,7 +459,8 @@ class ScatterPlot(PlotView):
             painter.setPen(QPen(color, 3))
             painter.setBrush(theme.get_color("base"))
             painter.drawEllipse(QPointF(*path[-1]), 7, 7)
-            draw_tag(painter, truncate_text(face.caption, 20), QPointF(*path[-1]), rect)
+            if face.caption:
+                draw_tag(painter, truncate_text(face.caption, 20), QPointF(*path[-1]), rect)
 
     def _paint_selection(
         self, painter: QPainter, projection: ScatterProjection, rect: QRectF

@@ -218,10 +218,11 @@ class ScatterRenderer:
         if scene.options.shows_ellipses:
             _paint_ellipses(painter, scene)
         is_visible, is_error = scene.find_visible(scene.points), scene.projection.is_error
-        area_per_marker = scene.rect.width() * scene.rect.height() / max(is_visible.sum(), 1)
+        people = labeled = np.flatnonzero(scene.find_visible(scene.prototypes))
+        marker_count = max(is_visible.sum(), 2 * len(people), 1)
+        area_per_marker = scene.rect.width() * scene.rect.height() / marker_count
         size = int(np.clip(area_per_marker**0.5 / 4.4, 4, 11))
         _paint_images(painter, scene, is_visible & ~is_error, size)
-        people = labeled = np.flatnonzero(scene.find_visible(scene.prototypes))
         if len(people) > _MAX_LABEL_COUNT:
             cell_size = np.maximum(np.array(scene.rect.size().toTuple()) / 8, _MIN_LABEL_SPACING)
             labeled = people[select_sparse_points(scene.prototypes[people], cell_size)]

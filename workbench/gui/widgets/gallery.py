@@ -100,6 +100,7 @@ class _GalleryDelegate(QStyledItemDelegate):
         for line_index, text in enumerate(tile.lines):
             line = QRect(frame.left(), frame.bottom() + 3, frame.width(), metrics.height())
             if width := self._gallery.text_width:
+                width = min(width, self._gallery.viewport().width() - frame.right() - 2 * _PADDING)
                 line = QRect(frame.right() + _PADDING + 2, frame.top(), width, metrics.height())
             line.translate(0, line_index * metrics.height())
             if line_index == 0 and tile.style is not None:
