@@ -39,7 +39,7 @@ def capture_sample_pages(ui: Driver) -> None:
     ui.click_button("Next step")
     save_screenshot(ui, "how-it-works")
     set_theme_name("dark")
-    ui.show_page("confusion")
+    ui.show_page("results")
     ui.type_text("Train per person", "2")
     save_screenshot(ui, "confusion")
     set_theme_name("light")

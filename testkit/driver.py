@@ -106,7 +106,7 @@ class Driver:
 
     def _is_drawing(self):
         timers = self.window.page_area.findChildren(QTimer)
-        return any(timer.isActive() and timer.interval() <= 1 for timer in timers) or any(
+        return any(_is_redraw_pending(timer) for timer in timers) or any(
             view.is_rendering for view in self.window.findChildren(FigureView)
         )
 
@@ -330,6 +330,10 @@ class Driver:
         self.window.close()
         wait_until(lambda: not self.window.isVisible())
         self.clear_answers()
+
+
+def _is_redraw_pending(timer):
+    return timer.isActive() and (timer.interval() <= 1 or timer.objectName() == "settling")
 
 
 def _agree_to_discard(dialog):

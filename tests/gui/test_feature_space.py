@@ -70,7 +70,7 @@ def test_wheel_zooms_and_a_drag_pans_without_selecting(orl):
     plot = get_plot(orl)
     center, width = plot.get_plot_rect().center(), np.ptp(plot.view_box.viewRange()[0])
     wheel = QWheelEvent(
-        *(center, plot.viewport().mapToGlobal(center), QPoint(), QPoint(0, 360)),
+        *(center, plot.viewport().mapToGlobal(center), QPoint(), QPoint(0, 480)),
         *(Qt.MouseButton.NoButton, NO_MODIFIERS, Qt.ScrollPhase.NoScrollPhase, False),
     )
     QApplication.sendEvent(plot.viewport(), wheel)
@@ -128,7 +128,7 @@ def test_lasso_selects_the_enclosed_images_for_every_page(orl, uses_button):
     is_inside = ((pixels > (left, top)) & (pixels < (right, bottom))).all(axis=1)
     assert sorted(orl.state.selected_rows) == sorted(plot.projection.rows[is_inside])
     assert len(orl.get_items("Selected faces")) == is_inside.sum() > 10
-    orl.show_page("matches")
+    orl.show_page("results")
     assert len(orl.find_widget("Matches").get_selected_indices()) == is_inside.sum()
 
 
@@ -254,7 +254,8 @@ def test_a_metadata_field_colors_the_images_the_legend_and_the_export(create_ui,
 
 def test_export_writes_the_plot_and_its_table(ui, tmp_path):
     ui.click_button("Training images")
-    (chart,) = ui.page.get_report().figures
+    chart, basis = ui.page.get_report().figures
+    assert basis is ui.find_widget("Basis images").montage
     assert {series.kind for series in chart.series} >= {"training", "points", "prototypes"}
     assert "Gabor features" in chart.caption
     for entry, name in (("Figure:", "f.png"), ("Table:", "t.tex")):

@@ -18,7 +18,7 @@ def weak_ui(orl):
 
 def test_matches_list_errors_first_and_explain_one(weak_ui):
     ui, trial = weak_ui, weak_ui.state.trial
-    ui.show_page("matches")
+    ui.show_page("results")
     error_count = (~trial.is_correct).sum()
     is_wrong = ["✗" in text for text in ui.get_items("Matches")]
     assert is_wrong == [True] * error_count + [False] * trial.is_correct.sum()
@@ -34,7 +34,7 @@ def test_matches_list_errors_first_and_explain_one(weak_ui):
 
 def test_confusion_cell_shows_its_images_by_click_and_by_keyboard(weak_ui):
     ui, trial = weak_ui, weak_ui.state.trial
-    ui.show_page("confusion")
+    ui.show_page("results")
     view = ui.find_widget("Confusion matrix")
     expected = confusion_matrix(trial.true_labels, trial.predicted_labels)
     assert np.array_equal(view.heat_map.values, expected)
@@ -45,13 +45,14 @@ def test_confusion_cell_shows_its_images_by_click_and_by_keyboard(weak_ui):
     ui.wait_until_idle()
     is_in_cell = (trial.true_labels == row) & (trial.predicted_labels == column)
     assert list(ui.state.selected_rows) == trial.rows[is_in_cell].tolist()
-    assert len(ui.get_items("Cell images")) == expected[row, column] > 1
-    ui.click_button("All errors")
-    assert len(ui.get_items("Cell images")) == (~trial.is_correct).sum()
-    for key in (Qt.Key.Key_Down, Qt.Key.Key_Down, Qt.Key.Key_Right, Qt.Key.Key_Return):
+    assert len(ui.get_items("Matches")) == expected[row, column] > 1
+    ui.click_button("Misclassified")
+    assert len(ui.get_items("Matches")) == (~trial.is_correct).sum()
+    view.set_current_cell((0, 0))
+    for key in (Qt.Key.Key_Down, Qt.Key.Key_Right, Qt.Key.Key_Return):
         QTest.keyClick(view, key)
     ui.wait_until_idle()
-    assert len(ui.get_items("Cell images")) == expected[1, 1]
+    assert len(ui.get_items("Matches")) == expected[1, 1]
     ui.click_button("Only people with errors")
     assert len(view.heat_map.rows) < 40
     assert view.heat_map.values.sum() - view.heat_map.values.trace() == (~trial.is_correct).sum()

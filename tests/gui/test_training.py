@@ -66,12 +66,12 @@ def test_kica_redraws_as_it_iterates_and_cancel_restores_the_last_result(orl, mo
 
 
 def test_preprocessing_and_image_size_reach_the_model(ui):
+    assert not ui.find_widgets("Features")
+    ui.click_button("Advanced")
     ui.select_option("Features", "Pixels")
     ui.select_option("Preprocess", "Tan-Triggs")
-    assert not ui.find_widgets("Image size")
-    ui.click_button("Advanced")
     ui.type_text("Image size", "23x28")
-    ui.click_button("Advanced")
+    ui.wait_until_idle()
     assert ui.get_text("Image size") == "23x28"
     assert "--preprocess tan-triggs --image-size 23x28" in ui.copy_command()
     assert ui.state.trial.recipe.image_dimensions == (23, 28)

@@ -82,13 +82,23 @@ def test_the_keyboard_reaches_every_section_page_and_control(ui):
     assert ui.window.page_area.page_key == SECTIONS[3].pages[0].key
     QTest.keyClick(ui.window, Qt.Key.Key_Tab, CONTROL)
     assert ui.window.page_area.page_key == SECTIONS[3].pages[1].key
-    QTest.keyClick(ui.window, Qt.Key.Key_2, CONTROL)
+    QTest.keyClick(ui.window, Qt.Key.Key_1, CONTROL)
     ui.wait_until_idle()
     focused = set()
     for _ in range(80):
         QTest.keyClick(ui.window.focusWidget(), Qt.Key.Key_Tab)
         focused.add(ui.window.focusWidget())
-    for name in ("Split", "Method", "Ridge", "Train", "People", "Search people", "Export", "Play"):
+    for name in (
+        "Split",
+        "Recipes",
+        "Method",
+        "Gamma scale",
+        "Train",
+        "People",
+        "Search people",
+        "Export",
+        "Play",
+    ):
         assert focused & set(ui.find_widgets(name)), name
 
 
@@ -106,9 +116,8 @@ def test_no_shortcut_or_mnemonic_is_ambiguous(ui):
 
 def test_a_broken_page_leaves_the_others_usable(ui, monkeypatch):
     monkeypatch.setattr("workbench.gui.pages.runs.RunsPage.__init__", lambda *_: 1 / 0)
-    ui.show_page("runs", wait=False)
-    assert isinstance(ui.unexpected_errors.pop(), ZeroDivisionError)
-    assert "unexpected error" in ui.get_text("Placeholder status")
+    with pytest.raises(ZeroDivisionError):
+        ui.window.show_page("runs")
     assert ui.show_page("scatter").is_current
 
 
@@ -175,11 +184,11 @@ def test_opening_another_dataset_asks_before_dropping_runs(ui):
 def test_a_restart_reopens_the_document_unless_told_not_to(ui, create_ui, dataset_directory):
     ui.select_option("Split", "First N")
     ui.state.set_pins([Pin("Mine", Recipe(method="dcv"))])
-    ui.show_page("confusion")
+    ui.show_page("results")
     ui.close()
     assert not ui.dialog_texts
     ui = create_ui()
-    assert (ui.state.source_path, ui.window.page_area.page_key) == (dataset_directory, "confusion")
+    assert (ui.state.source_path, ui.window.page_area.page_key) == (dataset_directory, "results")
     assert (ui.find_widget("Split").currentText(), len(ui.state.pins)) == ("First N", 1)
     ui.show_page("scatter")
     assert ui.find_widget("People").width() < ui.window.width() / 6

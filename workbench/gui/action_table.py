@@ -19,7 +19,7 @@ from workbench.gui.documents import Documents
 from workbench.gui.page import Page
 from workbench.gui.page_area import PageArea
 from workbench.gui.page_table import PAGES, SECTIONS, PageCommand, Section
-from workbench.gui.settings import get_flag_setting
+from workbench.gui.panel_layout import PanelLayout
 from workbench.utils.text import truncate_text
 
 MENUS = ("&File", "&Edit", "&Run", "E&xport", "&View", "&Settings", "&Help")
@@ -41,6 +41,8 @@ _KEYBOARD_TEXT = (
     "zoom.\n\n"
     "In the people list, Space shows or hides a person, and Return shows that person alone. "
     "Among faces, Delete or Backspace removes the selection.\n\n"
+    "F11 starts and ends presentation mode, in which the arrow and page keys move through the "
+    "steps and pages.\n\n"
     "The menus show the other shortcuts. On macOS, read Command for Ctrl."
 )
 
@@ -51,12 +53,12 @@ class ActionContext(Protocol):
     state: AppState
     documents: Documents
     page_area: PageArea
+    panels: PanelLayout
 
     @property
     def dialog_parent(self) -> QWidget: ...
     def show_page(self, key: str) -> Page: ...
     def call_page_method(self, key: str, method: str, *arguments: object) -> None: ...
-    def toggle_panel(self, setting: str) -> None: ...
     def close(self) -> bool: ...
 
 
@@ -102,10 +104,11 @@ def _copy_command(context: ActionContext) -> None:
         exporting.copy_command(page)
 
 
-def _show_adjacent_page(offset: int, context: ActionContext) -> None:
-    keys = list(PAGES)
-    if context.page_area.page_key:
-        context.show_page(keys[(keys.index(context.page_area.page_key) + offset) % len(keys)])
+def _cancel_or_stop_presenting(context: ActionContext) -> None:
+    if context.state.jobs.can_cancel:
+        context.state.cancel_jobs()
+    else:
+        context.panels.toggle_presentation()
 
 
 def _is_in_section(section: Section, context: ActionContext) -> bool:
@@ -135,6 +138,20 @@ def _create_command_action(page_key: str, command: PageCommand) -> ActionSpec:
         (command.shortcut,) if command.shortcut else (),
         command.icon,
         _has_dataset,
+    )
+
+
+def _create_panel_action(key: str, title: str, shortcut: str, icon: str) -> ActionSpec:
+    return ActionSpec(
+        key,
+        title,
+        "View",
+        "panels",
+        lambda context: context.panels.toggle_panel(key),
+        (shortcut,),
+        icon,
+        lambda context: context.panels.is_available(key),
+        lambda context: context.panels.is_shown(key),
     )
 
 
@@ -185,8 +202,8 @@ ACTIONS = (
                lambda c: c.page_area.click_primary_button(), ("Ctrl+Return",), "",
                _has_primary_action),
     ActionSpec("cancel", "&Cancel", "Run", "jobs",
-               lambda c: c.state.cancel_jobs(), ("Esc",), "mdi6.stop",
-               lambda c: c.state.jobs.can_cancel),
+               _cancel_or_stop_presenting, ("Esc",), "mdi6.stop",
+               lambda c: c.state.jobs.can_cancel or c.panels.is_presenting),
 
     *(_create_command_action(key, command)
       for key, page in PAGES.items() for command in page.commands),
@@ -201,17 +218,20 @@ ACTIONS = (
 
     *SECTION_ACTIONS,
     ActionSpec("next_page", "&Next page", "View", "pages",
-               partial(_show_adjacent_page, 1), ("Ctrl+PgDown", _Key.NextChild)),
+               lambda c: c.page_area.show_adjacent_page(1), ("Ctrl+PgDown", _Key.NextChild)),
     ActionSpec("previous_page", "Pre&vious page", "View", "pages",
-               partial(_show_adjacent_page, -1), ("Ctrl+PgUp", _Key.PreviousChild)),
-    ActionSpec("side_panel", "&Side panel", "View", "panels",
-               lambda c: c.toggle_panel("side_panel"), ("F9",), "mdi6.dock-left",
-               lambda c: bool(c.page_area.page and c.page_area.page.panel_parts),
-               lambda _: get_flag_setting("side_panel", True)),
-    ActionSpec("people_list", "&People list", "View", "panels",
-               lambda c: c.toggle_panel("people_list"), ("Shift+F9",), "mdi6.dock-right",
-               lambda c: bool(c.page_area.page and c.page_area.page.shows_people_list),
-               lambda _: get_flag_setting("people_list", True)),
+               lambda c: c.page_area.show_adjacent_page(-1), ("Ctrl+PgUp", _Key.PreviousChild)),
+    ActionSpec("presentation", "Presentation &mode", "View", "presentation",
+               lambda c: c.panels.toggle_presentation(), ("F11",), "mdi6.presentation",
+               is_checked=lambda c: c.panels.is_presenting),
+    ActionSpec("next_step", "Next s&tep", "View", "presentation",
+               lambda c: c.page_area.move_step(1), ("Right", "PgDown"), "mdi6.chevron-right",
+               lambda c: c.panels.is_presenting),
+    ActionSpec("previous_step", "Previous st&ep", "View", "presentation",
+               lambda c: c.page_area.move_step(-1), ("Left", "PgUp"), "mdi6.chevron-left",
+               lambda c: c.panels.is_presenting),
+    _create_panel_action("side_panel", "&Side panel", "F9", "mdi6.dock-left"),
+    _create_panel_action("people_list", "&People list", "Shift+F9", "mdi6.dock-right"),
     *starmap(_create_theme_action, theme.THEMES.items()),
 
     ActionSpec("embedding_model", "&Embedding model…", "Settings", "networks",
@@ -234,4 +254,4 @@ ACTIONS = (
 )
 # fmt: on
 TOOLBAR_START = ("open_directory", "open_file", "save", "undo", "redo")
-TOOLBAR_END = ("side_panel", "people_list")
+TOOLBAR_END = ("presentation", "side_panel", "people_list")

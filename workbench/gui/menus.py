@@ -19,7 +19,7 @@ from workbench.gui.action_table import (
     ActionSpec,
 )
 from workbench.gui.documents import clear_recent_paths, get_recent_paths
-from workbench.gui.widgets.controls import create_label, describe_widget, escape_mnemonics
+from workbench.gui.widgets.controls import escape_mnemonics
 from workbench.utils.text import truncate_text
 
 
@@ -50,6 +50,7 @@ class ActionBars:
         self._window, self._context, self._run_action = window, context, run_action
         self._menus = {title.replace("&", ""): window.menuBar().addMenu(title) for title in MENUS}
         self.actions = {spec.key: self._create_action(spec) for spec in ACTIONS}
+        window.addActions(list(self.actions.values()))  # Shortcuts outlast hidden menus this way.
         self._states: dict[str, tuple[Any, ...]] = {}
         self._export_actions: list[QAction] = []
         self._recent_menu = QMenu("Open &recent", window)
@@ -64,6 +65,7 @@ class ActionBars:
         self._fill_recent_menu()  # On macOS, Qt hides a menu that starts empty.
         self._recent_menu.aboutToShow.connect(self._fill_recent_menu)
         self._menus["Export"].aboutToShow.connect(self._fill_export_menu)
+        self._section_buttons: list[QToolButton] = []
         self._create_toolbar()
         self.update_actions()
 
@@ -106,6 +108,7 @@ class ActionBars:
         toolbar = QToolBar("Toolbar", self._window, movable=False, iconSize=QSize(18, 18))
         toolbar.toggleViewAction().setVisible(False)
         self._window.addToolBar(toolbar)
+        self.toolbar = toolbar
 
         def add_button(key: str) -> QToolButton:
             toolbar.addAction(self.actions[key])
@@ -122,12 +125,8 @@ class ActionBars:
             button.setProperty("role", "navigation")
             self.actions[spec.key].setIconText(f" {spec.title}")  # Style sheets have no icon gap.
             button.setAccessibleName(f"{spec.title} section")
-            button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+            self._section_buttons.append(button)
         toolbar.addWidget(_create_spacer())
-        indicator = describe_widget(create_label("● Camera on", "recording"), "Camera on")
-        indicator.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
-        self.camera_indicator = toolbar.addWidget(indicator)
-        self.camera_indicator.setVisible(False)
         export_button = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
         export_button.setText(" Export")
         export_button.setIcon(theme.get_icon("mdi6.export-variant"))
@@ -139,6 +138,14 @@ class ActionBars:
         toolbar.addSeparator()
         for key in TOOLBAR_END:
             add_button(key)
+
+    def set_compact(self, is_compact: bool) -> None:
+        """Drop the sections' icons, which would push buttons out of a narrow window."""
+        styles = Qt.ToolButtonStyle
+        for button in self._section_buttons:
+            button.setToolButtonStyle(
+                styles.ToolButtonTextOnly if is_compact else styles.ToolButtonTextBesideIcon
+            )
 
     def _create_entry(self, menu: QMenu, title: str, run: Callable[[], object]) -> QAction:
         action = QAction(escape_mnemonics(title), menu)

@@ -1,14 +1,15 @@
 """Messages above the page, which interrupt nothing."""
 
+from collections.abc import Collection
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QToolButton, QWidget
+from PySide6.QtWidgets import QFrame, QWidget
 
 from workbench.app.state import Notice
-from workbench.gui import theme
 from workbench.gui.widgets.controls import (
     create_button,
+    create_icon_view,
     create_label,
     create_tool_button,
     format_tooltip,
@@ -25,15 +26,12 @@ class _Message(QFrame):
         super().__init__()
         self.notice, self.is_error, self.key = notice, is_error, key
         self.setProperty("role", "problem" if is_error else "notice")
-        icon = QToolButton()
-        icon.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        icon.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        icon.setAccessibleName("Error" if is_error else "Notice")
-        icon.setIcon(
-            theme.get_icon("mdi6.alert-circle", "error")
+        icon = (
+            create_icon_view("mdi6.alert-circle", "error")
             if is_error
-            else theme.get_icon("mdi6.information-outline", "accent")
+            else create_icon_view("mdi6.information-outline", "accent")
         )
+        icon.setAccessibleName("Error" if is_error else "Notice")
         label = create_label(truncate_text(notice.text, _MAX_CHARACTERS), wrap=True)
         label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         if len(notice.text) > _MAX_CHARACTERS:
@@ -53,6 +51,7 @@ class MessageBar(QWidget):
         super().__init__()
         self.setAccessibleName("Messages")
         self._messages: list[_Message] = []
+        self._model_texts: set[str] = set()
         self._layout = create_column(spacing=4)
         self.setLayout(self._layout)
         self.hide()
@@ -63,6 +62,15 @@ class MessageBar(QWidget):
 
     def show_notice(self, notice: Notice) -> None:
         self._add_message(notice, False, notice.text)
+
+    def set_model_notices(self, notices: Collection[Notice]) -> None:
+        """Show each notice about the model once, and withdraw those that no longer hold."""
+        previous_texts, self._model_texts = self._model_texts, {each.text for each in notices}
+        for text in previous_texts - self._model_texts:
+            self.dismiss(text)
+        for notice in notices:
+            if notice.text not in previous_texts:
+                self.show_notice(notice)
 
     def show_error(self, notice: Notice) -> None:
         self._add_message(notice, True, "error")
@@ -83,6 +91,7 @@ class MessageBar(QWidget):
         self.dismiss("error")
 
     def dismiss_all(self) -> None:
+        self._model_texts.clear()
         for message in list(self._messages):
             self.remove(message)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from PySide6.QtCore import QEvent, QTimer, Signal
 from PySide6.QtGui import QHideEvent, QShowEvent
@@ -18,11 +18,9 @@ from workbench.gui.widgets.key_figures import KeyFigure
 from workbench.gui.widgets.layout import create_panel
 from workbench.gui.widgets.placeholder import PlaceholderView, Preview
 from workbench.recognition.trial import Trial
+from workbench.reporting.report import Report
 from workbench.utils.errors import USER_ERRORS, format_error
-from workbench.utils.text import format_count, format_duration
-
-if TYPE_CHECKING:
-    from workbench.reporting.report import Report
+lazy from workbench.evaluation.experiments.commands import format_evaluate_command
 
 
 @dataclass(frozen=True)
@@ -130,9 +128,7 @@ class Page(QStackedWidget):
     def get_placeholder_text(self) -> str:
         """Return why there is nothing to show, or "". By default a trial is required."""
         state = self.state
-        if state.trial:
-            return ""
-        if text := self.check_people():
+        if (text := self.check_people()) or state.trial:
             return text
         if state.is_training:
             return "Training…"
@@ -141,9 +137,10 @@ class Page(QStackedWidget):
         return "Press Train."
 
     def check_dataset(self) -> str:
-        """Return a placeholder text if no dataset is open, else ""."""
-        if self.state.dataset:
-            return ""
+        """Return a placeholder text unless a usable dataset is open, else ""."""
+        if dataset := self.state.dataset:
+            is_usable = dataset.has_images or not self.needs_images
+            return "" if is_usable else "This page needs images; the dataset is a feature matrix."
         return "Loading…" if self.state.is_loading else "Open a dataset, or drop one here."
 
     def check_people(self) -> str:
@@ -175,46 +172,12 @@ class Page(QStackedWidget):
         return None
 
     def get_key_figures(self) -> Sequence[KeyFigure]:
-        """Return the header's figures; by default, those of the trial."""
-        trial = self.state.trial
-        if trial is None:
-            return ()
-        training_time = KeyFigure(
-            "Training time",
-            "Iterating…" if self.state.is_iterating else format_duration(trial.model.seconds),
-            format_count(len(trial.model.rows), "image"),
-            "The time to fit the method, without feature extraction.",
-        )
-        if not len(trial.rows):
-            return KeyFigure("Accuracy", "–", "no test images"), training_time
-        correct_count = int(trial.is_correct.sum())
-        return (
-            KeyFigure(
-                "Accuracy",
-                f"{trial.accuracy:.1f}%",
-                f"{correct_count:,} of {len(trial.rows):,}",
-                "The share of test images whose best match is the right person.",
-            ),
-            KeyFigure(
-                "Errors",
-                f"{len(trial.rows) - correct_count:,}",
-                tooltip="Test images whose best match is another person.",
-            ),
-            KeyFigure(
-                "Dimensions",
-                f"{trial.features.shape[1]:,}",
-                tooltip="The number of features that the method gives each image.",
-            ),
-            training_time,
-        )
+        """Return the large numbers of the header."""
+        return ()
 
     def get_subtitle(self) -> str:
-        """Return the line under the figures; by default, the trial's recipe, split and notes."""
-        trial, result = self.state.trial, self.state.training_result
-        if trial is None:
-            return ""
-        split_text = f"; {result.split_text}" if result else ""
-        return " ".join([f"{trial.recipe.describe()}{split_text}.", *trial.model.notes])
+        """Return the line under the key figures."""
+        return ""
 
     def is_result_stale(self) -> bool:
         return "trial_changed" in self.observed_events and self.state.is_trial_stale
@@ -231,8 +194,6 @@ class Page(QStackedWidget):
 
     def get_command(self) -> str:
         """Return the command that gives the numbers shown."""
-        from workbench.evaluation.experiments.commands import format_evaluate_command
-
         state, result = self.state, self.state.training_result
         recipe = result.requested_recipe if result else state.recipe
         source = state.get_command_source()
@@ -258,7 +219,6 @@ class Page(QStackedWidget):
             return
         placeholder_text = self.get_placeholder_text()
         if placeholder_text:
-            self._placeholder.set_preview(self.preview)
             self._placeholder.set_status(placeholder_text)
             if self.builds_during_training and self.state.is_training:
                 QTimer.singleShot(0, self, self._ensure_built)

@@ -1,11 +1,10 @@
-"""The central surface: a section's tabs, the header of the current page, and the page."""
+"""The central surface: the header of the current page, the page, and its section's tabs."""
 
 import importlib
-import sys
 from contextlib import suppress
 
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
-from PySide6.QtWidgets import QFrame, QLayout, QSizePolicy, QTabBar
+from PySide6.QtWidgets import QFrame, QSizePolicy, QTabBar
 
 from workbench.app.state import AppState
 from workbench.gui import theme
@@ -21,29 +20,14 @@ from workbench.gui.widgets.controls import (
 )
 from workbench.gui.widgets.key_figures import KeyFigureBar
 from workbench.gui.widgets.layout import (
+    STRETCH,
     create_column,
     create_panel,
     create_row,
-    create_separator,
 )
 from workbench.gui.widgets.placeholder import PlaceholderView, Preview
 
 _PRELOAD_INTERVAL_MS = 100
-
-
-class _UnavailablePage(Page):
-    """Stands in for a page whose construction failed, so that the others remain usable."""
-
-    preview = Preview("table", "This page cannot be shown")
-
-    def get_placeholder_text(self) -> str:
-        return "An unexpected error occurred while creating it."
-
-    def build(self) -> QLayout:
-        return create_column()
-
-    def redraw(self) -> None:
-        pass
 
 
 class PageArea(QFrame):
@@ -64,10 +48,12 @@ class PageArea(QFrame):
 
         self._tabs = QTabBar(drawBase=False, expanding=False)
         self._tabs.setAccessibleName("Pages")
+        self._tabs.setProperty("role", "strong")
         self._tabs.setFont(theme.get_font("strong"))
         self._tabs.setElideMode(Qt.TextElideMode.ElideNone)
         self._tabs.currentChanged.connect(self._on_tab_changed)
-        self._tab_row = create_panel(create_column(self._tabs, create_separator(), spacing=0))
+        # The window places this above its panels, so that hiding one does not move the tabs.
+        self.tab_row = create_panel(create_row(STRETCH, self._tabs, STRETCH))
         self._title = ElidedLabel(role="title")
         self._figures = KeyFigureBar()
         self._subtitle = ElidedLabel(role="muted", allows_second_line=True)
@@ -92,8 +78,8 @@ class PageArea(QFrame):
         self._stack = create_column(self._startup_view)
         body = create_column(self._header, self._stack, grow=self._stack, spacing=10)
         body.setContentsMargins(14, 10, 14, 12)
-        self.setLayout(create_column(self._tab_row, body, grow=body, spacing=0))
-        self._tab_row.hide()
+        self.setLayout(body)
+        self.tab_row.hide()
         self._header.hide()
 
     @property
@@ -108,25 +94,16 @@ class PageArea(QFrame):
         if self._unloaded_modules and self.isVisible():
             QTimer.singleShot(_PRELOAD_INTERVAL_MS, self, self.preload_modules)
 
-    def _create_page(self, key: str) -> Page:
-        spec = PAGES[key]
-        try:
-            module = importlib.import_module(f"workbench.gui.{spec.module}")
-            page = getattr(module, spec.class_name)(self._state, self._host)
-        except Exception as error:
-            sys.excepthook(type(error), error, error.__traceback__)
-            page = _UnavailablePage(self._state, self._host)
-        page.header_changed.connect(self._update_header)
-        page.hide()
-        self._stack.addWidget(page)
-        return page
-
     def show_section(self, section: Section) -> None:
         self.show_page(self.last_page_keys.get(section, section.pages[0].key))
 
     def show_page(self, key: str) -> Page:
         if key not in self.pages:
-            self.pages[key] = self._create_page(key)
+            module = importlib.import_module(f"workbench.gui.{PAGES[key].module}")
+            self.pages[key] = page = getattr(module, PAGES[key].class_name)(self._state, self._host)
+            page.header_changed.connect(self._update_header)
+            page.hide()
+            self._stack.addWidget(page)
         page, previous, section = self.pages[key], self.page, get_section(key)
         if page is not previous:
             self.page_key = self.last_page_keys[section] = key
@@ -140,6 +117,16 @@ class PageArea(QFrame):
         self._update_header()
         return page
 
+    def show_adjacent_page(self, offset: int) -> None:
+        keys = list(PAGES)
+        if self.page:
+            self.show_page(keys[(keys.index(self.page_key) + offset) % len(keys)])
+
+    def move_step(self, offset: int) -> None:
+        """Move to the page's adjacent step or, past its first or last, to the adjacent page."""
+        if self.page and not self.page.move_step(offset):
+            self.show_adjacent_page(offset)
+
     def _show_tabs(self, section: Section) -> None:
         with QSignalBlocker(self._tabs):
             if section is not self._section:
@@ -149,7 +136,7 @@ class PageArea(QFrame):
                 for spec in section.pages:
                     self._tabs.addTab(escape_mnemonics(spec.title))
             self._tabs.setCurrentIndex(section.pages.index(PAGES[self.page_key]))
-        self._tab_row.setVisible(len(section.pages) > 1)
+        self.tab_row.setVisible(len(section.pages) > 1)
 
     def _on_tab_changed(self, index: int) -> None:
         if self._section:

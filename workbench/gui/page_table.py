@@ -37,14 +37,14 @@ class Section:
 
 # fmt: off
 SECTIONS = (
+    Section("Feature space", "mdi6.chart-scatter-plot", (
+        PageSpec("scatter", "Feature space", "pages.scatter", "ScatterPage"),
+    )),
     Section("Faces", "mdi6.account-box-multiple-outline", (
         PageSpec("faces", "Faces", "pages.faces.page", "FacesPage", (
             PageCommand("Add photos to a person…", "add_photos", "Edit", icon="mdi6.image-plus"),
             PageCommand("Export people as directories…", "export_directories", "File"),
         )),
-    )),
-    Section("Feature space", "mdi6.chart-scatter-plot", (
-        PageSpec("scatter", "Feature space", "pages.scatter", "ScatterPage"),
     )),
     Section("How it works", "mdi6.lightbulb-on-outline", (
         PageSpec("dcv", "DCV", "pages.how_it_works.dcv", "DcvPage"),
@@ -54,8 +54,7 @@ SECTIONS = (
         PageSpec("kica", "KICA", "pages.how_it_works.rotation_pages", "KicaPage"),
     )),
     Section("Results", "mdi6.checkbox-marked-circle-outline", (
-        PageSpec("matches", "Matches", "pages.results", "MatchesPage"),
-        PageSpec("confusion", "Confusion matrix", "pages.results", "ConfusionPage"),
+        PageSpec("results", "Results", "pages.results", "ResultsPage"),
         PageSpec("verification", "Verification", "pages.verification", "VerificationPage"),
         PageSpec("verifier", "Verifier", "pages.verifier", "VerifierPage"),
     )),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PySide6.QtCore import QModelIndex, QRect, QSize, Qt
 from PySide6.QtGui import QFontMetrics, QKeyEvent, QPainter, QPen
-from PySide6.QtWidgets import QListView, QPushButton, QStyle, QStyledItemDelegate, QWidget
+from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QWidget
 
 from workbench.app.state import AppState
 from workbench.app.training import find_hardest_people
@@ -173,9 +173,7 @@ class PeopleList(QWidget):
         )
         layout.setContentsMargins(0, 4, 0, 0)
         self.setLayout(layout)
-        # Explicit, because the splitter measures the buttons before the style sheet narrows them.
-        titles = "".join(button.text() for button in self.findChildren(QPushButton))
-        self.setMinimumWidth(self.fontMetrics().horizontalAdvance(titles) + 44)
+        self.setFixedWidth(self.fontMetrics().horizontalAdvance("AllNoneFirst 5Hardest") + 44)
         state.document_opened.connect(self._search.clear)
         state.dataset_changed.connect(self._reload)
         state.visible_people_changed.connect(self._redraw)

@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from workbench.app import sessions
+from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.jobs import JobScope
 from workbench.app.state import AppState
 from workbench.detection.cache import clear_cache, describe_cache
@@ -89,13 +90,11 @@ def load_plugin_files(state: AppState, paths: list[Path]) -> None:
     def on_loaded(failures: list[str]) -> None:
         for failure in failures:
             state.post_notice(failure)
-        if new_names := sorted({*METHODS, *FEATURE_SETS} - known_names):
-            state.plugins_changed.emit()
-            state.settings_changed.emit()
+        new_names = sorted({*METHODS, *FEATURE_SETS} - known_names)
+        if new_names or paths:
+            state.get_shared(RecipeSet).reload_plugins()
         if paths:
             state.post_status(f"Loaded {', '.join(new_names) or paths[0].name}.")
-            if state.training_error:
-                state.reload_networks()
 
     work = partial(load_plugins, paths)
     state.jobs.submit(f"plug-ins {paths}", work, on_loaded, scope=JobScope.SESSION)

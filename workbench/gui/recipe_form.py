@@ -28,14 +28,12 @@ _REGISTRIES: dict[str, Any] = {"method": METHODS, "features": FEATURE_SETS}
 
 def _list_effective_settings(recipe: Recipe) -> list[Parameter]:
     """Return the declarations of the settings that have an effect on `recipe`."""
-    kernel, feature_set = recipe.parameters.get("kernel"), FEATURE_SETS.get(recipe.features)
-    omitted = set(_SETTINGS_SHOWN_ELSEWHERE)
+    omitted, feature_set = set(_SETTINGS_SHOWN_ELSEWHERE), FEATURE_SETS.get(recipe.features)
     if feature_set and not feature_set.uses_preprocessing:
         omitted.update(_IMAGE_SETTINGS)
+    declarations = recipe.declarations.items()
     return [
-        setting
-        for name, setting in recipe.declarations.items()
-        if name not in omitted and (kernel not in KERNELS or kernel in setting.kernels)
+        each for name, each in declarations if name not in omitted and recipe.uses_setting(name)
     ]
 
 
@@ -111,7 +109,7 @@ class RecipeForm(Form):
             recipe_set.select_method(get_value())
             return
         changes = {setting.name: get_value()}
-        if setting.name == "kernel" and "gamma_scale" in recipe.parameters:
+        if setting.name == "kernel" and recipe.kernel:
             changes["gamma"] = None  # A value that suits one kernel is wrong for another.
         self._host.documents.apply_recipe(recipe.changed(**changes))
 

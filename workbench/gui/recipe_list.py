@@ -28,16 +28,16 @@ _MAX_VISIBLE_ROWS = 9
 
 def _format_row(row: RecipeRow, reference: Recipe) -> str:
     """Name the method, its changed parameters, and the input where it is not `reference`'s."""
-    recipe, kernel = row.recipe, row.recipe.parameters.get("kernel")
+    recipe, kernel = row.recipe, row.recipe.kernel
     if recipe.missing_plugins:
         return f"{row.title or recipe.title} (plug-in not loaded)"
-    phrases = [recipe.title, KERNELS[kernel]] if kernel in KERNELS else [recipe.title]
+    phrases = [recipe.title, KERNELS[kernel]] if kernel else [recipe.title]
     if recipe.features != reference.features:
         phrases.append(recipe.features_title)
     for name, value in recipe.as_dict().items():
         is_parameter = name in recipe.parameters
         usual = recipe.declarations[name].default if is_parameter else getattr(reference, name)
-        if value != usual and name not in ("method", "kernel", "features"):
+        if value != usual and name not in ("method", "features", kernel and "kernel"):
             phrases.append(f"{name.replace('_', ' ')} {format_value(value)}")
     return row.title or ", ".join(phrases)
 

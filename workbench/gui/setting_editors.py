@@ -52,7 +52,8 @@ class TextEditor(QLineEdit):
     def _on_editing_finished(self) -> None:
         if self.isModified():
             self.setModified(False)
-            text = self.text().strip().lower() or format_value(self.setting.default)
+            text = self.text().strip() or format_value(self.setting.default)
+            text = text if self.setting.kind is str else text.lower()
             self._on_edit(lambda: self.setting.parse_value(text))
 
     def set_value(self, value: Any) -> None:

@@ -81,6 +81,7 @@ _PALETTE_ROLES = {
 }
 
 _is_dark = False
+_font_scale = 1.0
 
 
 def apply_theme(name: str) -> None:
@@ -103,6 +104,24 @@ def apply_theme(name: str) -> None:
         application.setStyleSheet("")  # Replacing one sheet by another is five times slower.
         application.setPalette(palette)
         application.setStyleSheet(style_sheet)
+
+
+def set_font_scale(scale: float) -> None:
+    """Scale all type relative to the system font, also in the widgets that exist."""
+    global _font_scale
+    ratio, _font_scale = scale / _font_scale, scale
+    if ratio == 1:
+        return
+
+    application: Any = QApplication.instance()
+    style_sheet, font = application.styleSheet(), application.font()
+    font.setPointSizeF(font.pointSizeF() * ratio)
+    application.setStyleSheet("")  # A style sheet keeps a new font from reaching the widgets.
+    application.setFont(font)
+    application.setStyleSheet(style_sheet)
+    for widget in application.allWidgets():
+        if role := widget.property("role"):
+            widget.setFont(get_font(role))
 
 
 def is_dark() -> bool:

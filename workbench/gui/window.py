@@ -19,11 +19,10 @@ from workbench.gui.overrides import guard_override
 from workbench.gui.page import Export, Page
 from workbench.gui.page_area import PageArea
 from workbench.gui.page_table import DEFAULT_PAGE_KEY, PAGES
-from workbench.gui.people_list import PeopleList
+from workbench.gui.panel_layout import PanelLayout
 from workbench.gui.progress_view import ProgressView
-from workbench.gui.settings import get_flag_setting, get_settings
-from workbench.gui.side_panel import SidePanel
-from workbench.gui.widgets.layout import create_column, create_panel, create_splitter
+from workbench.gui.settings import get_settings
+from workbench.gui.widgets.controls import create_label
 from workbench.recognition.recipe import Recipe
 from workbench.utils.downloads import DownloadError
 from workbench.utils.errors import USER_ERRORS, format_error
@@ -44,26 +43,23 @@ class MainWindow(QMainWindow):
         self.has_ended_cleanly = True
         self._is_close_confirmed = self._is_terminating = False
         self._error_dialog: QMessageBox | None = None
-        self._model_notices: set[str] = set()
         self.state = state = AppState()
         self._callback_queued.connect(self._process_callbacks, Qt.ConnectionType.QueuedConnection)
         state.jobs.wake_main_thread = self._callback_queued.emit
         self.documents = Documents(self, state)
         self.messages = MessageBar()
         self.page_area = PageArea(state, self)
-        self._side_panel = SidePanel(state, self)
-        self._people_list = PeopleList(state)
-        self._people_list.hide()
-        center = create_panel(create_column(self.messages, self.page_area, grow=self.page_area))
-        splitter = create_splitter((self._side_panel, 0), (center, 1), (self._people_list, 0))
-        splitter.setStretchFactor(1, 1)
-        central_widget = create_panel(create_column(splitter))
-        central_widget.setContentsMargins(10, 6, 10, 0)
-        self.setCentralWidget(central_widget)
+        self.panels = PanelLayout(state, self, self.page_area, self.messages)
+        self.setCentralWidget(self.panels)
         self.action_bars = ActionBars(self, self, self.run_action)
         self.statusBar().setSizeGripEnabled(False)
         self.statusBar().addPermanentWidget(ProgressView(state))
+        self._camera_indicator = create_label("● Camera on", "recording")
+        self._camera_indicator.setAccessibleName("Camera on")
+        self.statusBar().addPermanentWidget(self._camera_indicator)
+        self._camera_indicator.hide()
         self.setAcceptDrops(True)
+        self.setMinimumSize(880, 540)  # So that it can shrink until a panel hides.
         self.resize(self.screen().availableSize().boundedTo(QSize(1360, 820)))
         if get_settings().contains("geometry"):
             self.restoreGeometry(get_settings().value("geometry"))
@@ -85,13 +81,15 @@ class MainWindow(QMainWindow):
         state.document_changed.connect(self._update_title)
         state.document_changed.connect(update_actions)
         state.training_started.connect(self.messages.dismiss_error)
-        state.networks_changed.connect(self._dismiss_model_notices)
+        state.networks_changed.connect(partial(self.messages.set_model_notices, ()))
+        state.settings_changed.connect(self._update_model_notices)
         state.trial_changed.connect(self._update_model_notices)
         state.recognizer_changed.connect(self._update_model_notices)
         state.jobs.changed.connect(update_actions)
         state.jobs.changed.connect(self._on_jobs_changed)
         self.page_area.page_changed.connect(self._on_page_changed)
-        self.page_area.primary_action_changed.connect(self._on_primary_action_changed)
+        self.page_area.primary_action_changed.connect(update_actions)
+        self.panels.changed.connect(self._on_panels_changed)
         QApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
     def start(self, path: Path | None) -> None:
@@ -128,30 +126,19 @@ class MainWindow(QMainWindow):
         exporting.export_file(self, self.state, export)
 
     def set_camera_active(self, is_active: bool) -> None:
-        self.action_bars.camera_indicator.setVisible(is_active)
-
-    def toggle_panel(self, setting: str) -> None:
-        get_settings().setValue(setting, not get_flag_setting(setting, True))
-        self._on_page_changed()
+        self._camera_indicator.setVisible(is_active)
 
     def _on_page_changed(self) -> None:
-        if page := self.page_area.page:
-            self.state.set_page_key(self.page_area.page_key)
-            parts = page.panel_parts if page.shows_side_panel else ()
-            self._side_panel.set_parts(parts)
-            self._side_panel.setVisible(bool(parts) and get_flag_setting("side_panel", True))
-            self._people_list.setVisible(
-                page.shows_people_list and get_flag_setting("people_list", True)
-            )
-        self.action_bars.update_actions()
+        self.state.set_page_key(self.page_area.page_key)
 
-    def _on_primary_action_changed(self) -> None:
-        self._side_panel.set_train_primary(self.page_area.primary_action is None)
-        self.action_bars.update_actions(False)
+    def _on_panels_changed(self) -> None:
+        for bar in (self.menuBar(), self.action_bars.toolbar):
+            bar.setHidden(self.panels.is_presenting)
+        self.action_bars.set_compact(self.panels.is_narrow)
+        self.action_bars.update_actions()
 
     def _on_document_opened(self) -> None:
         self.messages.dismiss_all()
-        self._model_notices.clear()
         if self.page_area.page:
             self.state.set_page_key(self.page_area.page_key)
         # Deferred, so that the page finds the state complete.
@@ -176,25 +163,21 @@ class MainWindow(QMainWindow):
             self.messages.show_notice(Notice(text, "Recover", recover))
 
     def _update_model_notices(self) -> None:
-        """Show each notice of the trained models once, and withdraw it when it no longer holds."""
-        result, recognizer = self.state.training_result, self.state.recognizer
-        if result is None or self.state.is_training:
+        state, notices = self.state, []
+        result, recognizer = state.training_result, state.recognizer
+        if names := " and ".join(state.recipe.missing_plugins):
+            text = f"This recipe needs the plug-in {names}. Load its file if you trust its code."
+            load = partial(preferences.choose_plugin_file, self, state)
+            notices.append(Notice(text, "Load plug-in…", load))
+        elif result is None or state.is_training:
             return
-        can_retry = {result.fallback_notice: True} if result.fallback_notice else {}
-        if recognizer and recognizer is self.state.current_recognizer:
-            can_retry |= dict.fromkeys(recognizer.notices, not recognizer.verifier.uses_embedding)
-        lagging_notices = recognizer.notices if recognizer else ()
-        for text in self._model_notices - {*can_retry, *lagging_notices}:
-            self._model_notices.remove(text)
-            self.messages.dismiss(text)
-        for text in [text for text in can_retry if text not in self._model_notices]:
-            self._model_notices.add(text)
-            retry = self.state.reload_networks if can_retry[text] else None
-            self.messages.show_notice(Notice(text, "Retry", retry))
-
-    def _dismiss_model_notices(self) -> None:
-        while self._model_notices:
-            self.messages.dismiss(self._model_notices.pop())
+        else:
+            if result.fallback_notice:
+                notices.append(Notice(result.fallback_notice, "Retry", state.reload_networks))
+            if recognizer:
+                retry = None if recognizer.verifier.uses_embedding else state.reload_networks
+                notices += [Notice(text, "Retry", retry) for text in recognizer.notices]
+        self.messages.set_model_notices(notices)
 
     def _update_title(self) -> None:
         state = self.state
@@ -220,6 +203,8 @@ class MainWindow(QMainWindow):
         if not isinstance(error, USER_ERRORS):
             self.show_unexpected_error(error)
             return
+        if error is self.state.training_error and self.state.recipe.missing_plugins:
+            return  # A notice already offers to load the plug-in.
         retry = self.state.reload_networks if isinstance(error, DownloadError) else None
         self.messages.show_error(Notice(format_error(error), "Retry", retry))
 
@@ -290,6 +275,8 @@ class MainWindow(QMainWindow):
                 self.documents.confirm_discard(self._close_confirmed, keeps_results)
             return
         self._poll_timer.stop()
+        if self.panels.is_presenting:
+            self.panels.toggle_presentation()
         get_settings().setValue("geometry", self.saveGeometry())
         stopped = [page.shut_down(_SHUTDOWN_TIMEOUT) for page in self.page_area.pages.values()]
         self.has_ended_cleanly = state.jobs.shut_down(_SHUTDOWN_TIMEOUT) and all(stopped)

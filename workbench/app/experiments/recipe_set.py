@@ -209,6 +209,17 @@ class RecipeSet:
         current = self._state.recipe
         self._state.set_recipe(rows[current.method] if self._selected_pin is None else current)
 
+    def reload_plugins(self) -> None:
+        """Bind every row to the plug-ins' present code, and train again if that has changed."""
+        state, index = self._state, self._selected_pin
+        previous = state.recipe
+        self._method_recipes = tuple(recipe.changed() for recipe in self._method_recipes)
+        state.set_pins(replace(pin, recipe=pin.recipe.changed()) for pin in state.pins)
+        self._selected_pin = index
+        state.set_recipe(previous.changed())
+        if state.recipe != previous:
+            state.reload_networks()
+
     def _add_pins(self, recipes: Collection[Recipe]) -> None:
         pins = self._state.pins
         if len(pins) + len(recipes) > MAX_PINS:

@@ -1,4 +1,6 @@
-"""The feature space: images and prototypes, from the input space to the method's."""
+"""The first screen: the scatter plot, the basis images and the selected face."""
+
+from dataclasses import replace
 
 import numpy as np
 from PySide6.QtCore import QEasingCurve, Qt, QVariantAnimation
@@ -15,9 +17,11 @@ from workbench.app.state import AppState
 from workbench.feature_space.decision_regions import REGION_PERSON_COUNTS
 from workbench.feature_space.projection import estimate_features, has_feature_space
 from workbench.gui import theme
+from workbench.gui.basis_view import BasisView
 from workbench.gui.overrides import guard_override
-from workbench.gui.page import Page, PageHost
+from workbench.gui.page import PageHost
 from workbench.gui.pages.face_inspector import FaceInspector
+from workbench.gui.pages.trial_page import TrialPage
 from workbench.gui.plots.scatter_controls import MARKER_LEGEND, ScatterControls
 from workbench.gui.plots.scatter_plot import ScatterPlot
 from workbench.gui.widgets.controls import (
@@ -26,7 +30,13 @@ from workbench.gui.widgets.controls import (
     create_label,
     describe_widget,
 )
-from workbench.gui.widgets.layout import create_column, create_flow, create_row
+from workbench.gui.widgets.layout import (
+    create_column,
+    create_flow,
+    create_panel,
+    create_row,
+    create_splitter,
+)
 from workbench.gui.widgets.placeholder import Preview
 from workbench.methods.registry import METHODS
 from workbench.reporting.report import Report
@@ -38,6 +48,7 @@ lazy from workbench.evaluation.summaries import (
     create_probe_table,
     format_headline,
 )
+lazy from workbench.gui.plots.figure_view import FigureView
 
 SLIDER_STEPS = 200
 _MAX_COLLAPSED_SPREAD = 0.01
@@ -45,7 +56,7 @@ _ANIMATION_MS = 3600
 _ANIMATION_HOLD = 0.2  # The share of the animation that rests on the input space.
 
 
-class ScatterPage(Page):
+class ScatterPage(TrialPage):
     observed_events = ("trial_changed", "visible_people_changed")
     shows_people_list = True
     builds_during_training = True
@@ -76,6 +87,10 @@ class ScatterPage(Page):
         self.plot.rows_selected.connect(self._on_rows_selected)
         self.plot.position_clicked.connect(self._on_position_clicked)
         self._inspector = FaceInspector(self.state, self.host)
+        self._basis_view = BasisView(self.state, "first screen basis")
+        for value in (self._inspector.regressor, self._inspector.scores, self._basis_view.value):
+            self.add_value(value)
+        self._convergence_view: FigureView | None = None
         self._controls = ScatterControls(self.invalidate, lambda: [self.plot])
         self._regions_box = create_checkbox(
             "Decision regions",
@@ -106,12 +121,16 @@ class ScatterPage(Page):
             self._end_label,
             grow=self._slider,
         )
-        legend = self._controls.legend
-        footer = create_row(legend, *self._controls.view_buttons, grow=legend, spacing=0)
-        left = create_column(self.plot, footer, transition, grow=self.plot, spacing=4)
-        content = create_row(left, self._inspector, grow=left)
         controls = create_flow(*self._controls.widgets, self._regions_box)
-        return create_column(controls, content, grow=content)
+        toolbar = create_row(controls, *self._controls.view_buttons, grow=controls, spacing=0)
+        legend = self._controls.legend
+        scatter = create_column(self.plot, legend, transition, grow=self.plot, spacing=2)
+        upper = create_row(scatter, self._inspector, grow=scatter)
+        self._lower = create_row(self._basis_view, grow=self._basis_view)
+        splitter = create_splitter(
+            (create_panel(upper), 4), (create_panel(self._lower), 1), vertical=True
+        )
+        return create_column(toolbar, splitter, grow=splitter, spacing=4)
 
     def request_values(self) -> None:
         trial, people = self.trial, tuple(self.state.visible_labels)
@@ -121,6 +140,11 @@ class ScatterPage(Page):
             self._regions_box.setChecked(False)
         flags = self._includes_input, self._regions_box.isChecked()
         self._controller.request_view(ViewRequest(trial, people, settings, *flags))
+        if self.is_settled and trial.dataset.has_images:
+            self._inspector.regressor.request(trial)
+        if self.is_settled:
+            self._basis_view.request_values({trial.recipe.title: trial})
+        super().request_values()
 
     def redraw(self) -> None:
         trial, settings = self.trial, self._controls.settings
@@ -133,11 +157,11 @@ class ScatterPage(Page):
         )
         for widget in (self._slider, self._play_button):
             widget.setEnabled(has_space)
-        self._inspector.set_trial(trial)
+        self._basis_view.redraw()
+        self._show_convergence()
         view = self._controller.latest
         if view is not self._shown_view:
-            self._shown_view, self._clicked_position = view, None
-            self._hovered_row = None
+            self._shown_view, self._clicked_position, self._hovered_row = view, None, None
         self._show_frame()
         self._show_selection()
         if self.is_stopped:
@@ -146,13 +170,25 @@ class ScatterPage(Page):
             self._is_play_pending = False
             self._animation.start()
 
+    def _show_convergence(self) -> None:
+        model = self.trial.model
+        chart = None if model.convergence is None else create_convergence_chart(model)
+        if chart and self._convergence_view is None:
+            self._convergence_view = FigureView("Convergence")
+            self._convergence_view.setFixedWidth(self._inspector.sizeHint().width())
+            self._convergence_view.setMinimumHeight(64)
+            self._lower.addWidget(self._convergence_view)
+        if view := self._convergence_view:
+            view.setVisible(chart is not None)
+            view.show_figure(chart and replace(chart, title=chart.y_label, y_label="", x_label=""))
+
     def _show_frame(self) -> None:
         view = self._shown_view
         if view is None or view.end.dataset is not self.state.dataset:
             is_computing = self._controller.is_running
-            self.plot.show_message("Projecting…" if is_computing else "Press Train to project.")
+            self.plot.show_message("Projecting…" if is_computing else "Stopped.")
         elif not view.request.people:
-            self.plot.show_message("Tick at least one person in the list.")
+            self.plot.show_message("Check at least one person in the list.")
         else:
             fraction = self._slider.value() / SLIDER_STEPS
             projection = view.get_projection(fraction)
@@ -179,13 +215,14 @@ class ScatterPage(Page):
         self.plot.set_selected_rows(rows)
         is_view_current = self._shown_view and self._shown_view.request.trial is self.trial
         if self._hovered_row is not None:
-            self._inspector.show_row(self._hovered_row)
+            self._inspector.show_point(self.trial, self._hovered_row)
         elif position is not None and projection and len(projection.people) and is_view_current:
-            self._inspector.show_position(estimate_features(self.trial, projection, position))
+            features = estimate_features(self.trial, projection, position)
+            self._inspector.show_point(self.trial, None, features)
         elif len(rows) == 1:
-            self._inspector.show_row(rows[0])
+            self._inspector.show_point(self.trial, rows[0])
         else:
-            self._inspector.show_rows(rows)
+            self._inspector.show_rows(self.trial, rows)
 
     def _on_row_hovered(self, row: int | None) -> None:
         self._hovered_row = row
@@ -282,11 +319,17 @@ class ScatterPage(Page):
         if view is None or projection is None:
             return None
         trial = view.request.trial
-        split_text = self.state.training_result.split_text if self.state.training_result else ""
+        split_text = self.split_text
         caption = f"{create_caption(trial.dataset, split_text, [trial.recipe])} {MARKER_LEGEND}"
         styles, coloring = self.state.person_styles, self._controls.coloring
         charts = [projection.create_chart("Feature space", styles, caption, coloring)]
         charts += filter(None, [create_convergence_chart(trial.model)])
         tables = [create_probe_table(trial, split_text)]
         text = [format_headline(trial), caption]
-        return Report("Feature space", text, tables, charts, [trial.recipe.as_dict()])
+        return Report(
+            "Feature space",
+            text,
+            tables,
+            [*charts, *self._basis_view.get_figures()],
+            [trial.recipe.as_dict()],
+        )

@@ -163,6 +163,15 @@ def create_tool_button(
     return button
 
 
+def create_icon_view(icon: str, role: str) -> QToolButton:
+    """Return a button that takes no input: unlike a label's pixmap, its icon follows the theme."""
+    view = describe_widget(QToolButton(), "Icon")
+    view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    view.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+    view.setIcon(theme.get_icon(icon, role))
+    return view
+
+
 def create_checkbox(
     text: str, on_toggle: Callable[[bool], object], checked: bool = False, tooltip: str = ""
 ) -> QCheckBox:
@@ -299,10 +308,7 @@ class SpinBox(QSpinBox):
 
     @guard_override
     def wheelEvent(self, event: QWheelEvent) -> None:
-        if self.hasFocus():
-            super().wheelEvent(event)
-        else:
-            event.ignore()
+        handle_wheel_if_focused(self, event, super().wheelEvent)
 
 
 def fold_search_text(text: str) -> str:

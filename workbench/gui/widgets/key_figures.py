@@ -31,11 +31,14 @@ class KeyFigureBar(QWidget):
         super().__init__()
         self.setAccessibleName("Key figures")
         self.figures: tuple[KeyFigure, ...] = ()
+        self._measure_fonts()
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+
+    def _measure_fonts(self) -> None:
         self._value_font, self._caption_font = theme.get_font("figure"), theme.get_font("caption")
         self._value_metrics = QFontMetrics(self._value_font)
         self._caption_metrics = QFontMetrics(self._caption_font)
         self.setFixedHeight(self._value_metrics.height() + self._caption_metrics.height())
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
 
     def minimumSizeHint(self) -> QSize:
         return QSize(100, self.height())
@@ -85,7 +88,9 @@ class KeyFigureBar(QWidget):
                     painter.drawText(left, baseline, figure.detail)
 
     def event(self, event: QEvent) -> bool:
-        if isinstance(event, QHelpEvent):
+        if event.type() == QEvent.Type.FontChange:
+            self._measure_fonts()
+        elif isinstance(event, QHelpEvent):
             for figure, rect, _ in self._compute_cells():
                 if rect.contains(event.pos()):
                     text = f"{figure.label}: {figure.value} {figure.detail}\n{figure.tooltip}"

@@ -124,6 +124,15 @@ class ExplanationPage(Page):
         self.update_controls()
         self.step_view.show_step(self.explanation.steps[self._step_selector.value])
 
+    def move_step(self, offset: int) -> bool:
+        if self.explanation is None or not self.is_built:
+            return False
+        index = self._step_selector.value + offset
+        if is_step := index in range(len(self.explanation.steps)):
+            self._step_selector.set_value(index)
+            self.invalidate()
+        return is_step
+
     def _show_next_step(self) -> None:
         if self.explanation:
             index = (self._step_selector.value + 1) % len(self.explanation.steps)
