@@ -77,7 +77,7 @@ def test_dcv_scores_what_an_independent_computation_on_the_file_does(shared):
     )
     split = Split(np.flatnonzero(is_train), np.flatnonzero(~is_train))
     trial = run_trial(
-        load_dataset(path), Recipe(method="dcv", features="pixels", mirror=False), split
+        load_dataset(path), Recipe(method="dcv", features="pixels", mirror=False, ridge=0), split
     )
     np.testing.assert_array_equal(trial.scores.argmax(axis=1), distances.argmin(axis=1))
 

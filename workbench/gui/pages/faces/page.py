@@ -152,7 +152,7 @@ class FacesPage(Page):
         is_edit = self._shown_dataset is not None and dataset is not self._shown_dataset
         if dataset is not self._shown_dataset:
             self._show_dataset(dataset)
-        self._findings = self._health.get(dataset)
+        self._findings = self._health.get(dataset) if dataset.has_images else []
         self._health_panel.set_findings(dataset, self._findings, self._get_health_status())
         flagged_rows = set(dataset.flags).union(*(each.rows for each in self._findings or ()))
         rows, styles = self._filter_rows(flagged_rows), state.person_styles
