@@ -121,6 +121,7 @@ def explain_dcv(
 ) -> Explanation:
     """Explain DCV on pixels; the first two steps show `person`, by default the first one."""
     dataset, people, labels = examples.dataset, examples.people, examples.training_labels
+    dataset.require_images("This explanation")
     model = fit_model(dataset, create_paper_recipe(IMAGE_RECIPE, "dcv"), examples.train, cache)
     samples = model.get_input_vectors(dataset.faces, cache).astype(float)
     basis = compute_within_basis(samples[examples.train], labels)

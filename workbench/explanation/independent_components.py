@@ -272,7 +272,8 @@ def explain_rotation(
     method: str, examples: Examples, component_count: int = 12, cache: FeatureCache | None = None
 ) -> Explanation:
     """Explain the `method` "ica" or "kica" on pixels."""
-    recipe = create_paper_recipe(Recipe(features="pixels"), method)
+    examples.dataset.require_images("This explanation")
+    recipe = create_paper_recipe(Recipe(features="pixels", image_size="46x56"), method)
     recipe = recipe.changed(n_components=min(component_count, len(examples.train)))
     model, iterates = _fit_iterates(examples, recipe, cache)
     samples = model.get_input_vectors([examples.dataset.faces[r] for r in examples.train], cache)

@@ -215,6 +215,8 @@ class FacesPage(Page):
         return search_rows(dataset, order[mask[order]].tolist(), self._search.text())
 
     def _get_health_status(self) -> str:
+        if not self.dataset.has_images:
+            return "The check needs images. Each tile shows the values of one feature vector."
         if self._health.error:
             return f"The check failed. {format_error(self._health.error)}"
         if self._findings is None:
@@ -331,6 +333,7 @@ class FacesPage(Page):
     def add_photos(self) -> None:
         """Ask for photos and a person, and add the faces with the dataset's alignment."""
         dataset, state = self._require_dataset(), self.state
+        dataset.require_images("Adding photos")
         initial = "" if state.current_row is None else dataset.names[state.current_row]
         name_filter = dialogs.format_name_filter("Images", IMAGE_SUFFIXES)
         if not (paths := dialogs.choose_files(self, "Add photos", name_filter, multiple=True)):
@@ -394,7 +397,7 @@ class FacesPage(Page):
             "Add photos…",
             self.add_photos,
             "mdi6.image-plus",
-            enabled=bool(self.state.dataset),
+            enabled=bool(self.state.dataset and self.state.dataset.has_images),
             tooltip="Add photos to a person, or start a new one.",
         )
 
