@@ -20,7 +20,9 @@ def measure_network(dataset, pair_list, cache):
         for rows in find_pair_rows(dataset, pair_list)
     ]
     is_genuine = [np.array([pair.is_genuine for pair in fold]) for fold in pair_list.folds]
-    return [accuracy for _, accuracy in cross_validate_thresholds([scores], is_genuine)]
+    return [
+        100 * is_correct.mean() for _, is_correct in cross_validate_thresholds([scores], is_genuine)
+    ]
 
 
 def run():

@@ -12,7 +12,7 @@ from benchmarks.inputs import TITLES, load_database
 from benchmarks.measure import RATIO_HEADING, create_ratio_row, measure_seconds
 from benchmarks.peers import KernelRidgeClassifier
 from workbench import Recipe, load_dataset
-from workbench.evaluation.tuning import search_grid, tune_recipe
+from workbench.evaluation.tuning import get_cell_recipe, run_auto_tune, search_grid
 from workbench.features.cache import FeatureCache
 from workbench.recognition.training.fit import create_training_set
 from workbench.utils.parallel import get_worker_count
@@ -26,7 +26,7 @@ RECIPES = {
 
 
 def predict_after_tuning(dataset, recipe, cache, split):
-    tuned = tune_recipe(dataset, recipe, split.train, cache)
+    tuned, _ = run_auto_tune(dataset, recipe, split.train, cache)
     return predict_with_recipe(dataset, tuned, cache, split)
 
 
@@ -38,7 +38,7 @@ def compare_with_grid_search():
     result = get_final_result(search_grid(dataset, recipe, rows, cache))
     grid = []
     for cell in np.ndindex(result.accuracy.shape):
-        kernel = training.create_kernel(candidate := result.get_recipe(*cell))
+        kernel = training.create_kernel(candidate := get_cell_recipe(recipe, *cell))
         settings = {"kernel": kernel.name, "gamma": kernel.gamma, "degree": kernel.degree}
         settings["alpha"] = candidate.parameters["ridge"]
         grid.append({name: [value] for name, value in settings.items()})
@@ -46,7 +46,7 @@ def compare_with_grid_search():
     X, y = create_training_set(dataset, recipe, cache=cache).to_arrays(recipe)
     search = GridSearchCV(KernelRidgeClassifier(), grid, n_jobs=get_worker_count(), refit=False)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        own = measure_seconds(lambda: tune_recipe(dataset, recipe, rows, cache))
+        own = measure_seconds(lambda: run_auto_tune(dataset, recipe, rows, cache))
         peer = measure_seconds(lambda: search.fit(X, y))
     title = f"{len(grid)} settings, ORL, leave-one-out; 5-fold GridSearchCV over KernelRidge"
     return create_ratio_row(title, own, peer)

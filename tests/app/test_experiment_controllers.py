@@ -1,8 +1,13 @@
 import pytest
 
-from workbench.app.experiments.plan import ExperimentPlan
-from workbench.app.experiments.runner import ExperimentRunner, delete_runs, rename_run
-from workbench.app.experiments.tuning import TuningController
+from workbench.app.experiments.recipe_set import RecipeSet
+from workbench.app.experiments.runner import (
+    ExperimentRunner,
+    create_request,
+    delete_runs,
+    rename_run,
+)
+from workbench.app.experiments.tuning import TuningRunner
 from workbench.app.state import AppState
 from workbench.utils.errors import WorkbenchError
 
@@ -19,11 +24,10 @@ def state(dataset_directory):
 
 
 def test_finished_experiments_join_the_history_under_unique_titles(state):
-    plan, runner = state.get_shared(ExperimentPlan), ExperimentRunner(state, "test")
-    plan.recipe_set.compare_selected()
-    plan.set_repeats(2)
+    runner = ExperimentRunner(state, "test")
+    state.get_shared(RecipeSet).compare_selected()
     for _ in range(3):
-        runner.start_run(plan.create_comparison("rank", False), state.dataset)
+        runner.start_run(create_request(state, "compare", 2))
         state.jobs.wait_until_idle()
     assert [run.title for run in state.runs] == ["Evaluation", "Evaluation (2)", "Evaluation (3)"]
     assert len(runner.report.data["results"][0]["accuracies"]) == 2
@@ -39,10 +43,10 @@ def test_finished_experiments_join_the_history_under_unique_titles(state):
 
 
 def test_tuning_does_not_overwrite_a_recipe_that_changed_meanwhile(state):
-    controller = TuningController(state)
-    controller.start_search()
+    controller = TuningRunner(state, "test")
+    controller.start_run(controller.create_request())
     state.set_recipe(changed := state.recipe.changed(method="dcv"))
     state.jobs.wait_until_idle()
-    assert controller.result.selected_recipe is not None
+    assert controller.report.data["recipe"] is not None
     assert state.recipe == changed
     assert controller.is_stale

@@ -11,15 +11,13 @@ from workbench import Recipe, Recognizer, load_dataset
 from workbench.cli.main import run_command_line
 from workbench.datasets.splits import SplitProtocol
 from workbench.evaluation.experiments import commands
-from workbench.evaluation.experiments.comparison import Comparison
+from workbench.evaluation.experiments.execution import compute_report
 from workbench.evaluation.experiments.pair_file import read_pair_file
-from workbench.evaluation.experiments.pairs import PairVerification
-from workbench.evaluation.experiments.sweeps import Sweep
-from workbench.evaluation.experiments.verification import Verification
+from workbench.evaluation.experiments.request import Request
 from workbench.evaluation.recipe_sets import create_method_recipes
+from workbench.features.cache import FeatureCache
 from workbench.methods.registry import unregister_method
 from workbench.recognition import plugins
-from workbench.utils.progress import get_final_result
 
 WAVELET = Recipe(features="wavelet")
 PLUGIN_SOURCE = """
@@ -143,20 +141,37 @@ def test_a_failing_plugin_is_reported_and_the_others_finish(
 @pytest.mark.parametrize(
     "experiment",
     [
-        Comparison((WAVELET.changed(method="dcv", mirror=False),), SplitProtocol()),
-        Comparison(
+        Request("compare", (WAVELET.changed(method="dcv", mirror=False),), SplitProtocol()),
+        Request(
+            "compare",
             create_method_recipes(Recipe(features="wavelet", preprocess="clahe", seed=3)),
             SplitProtocol("first", 2, seed=3),
-            "features",
+            curve="features",
         ),
-        Verification(
+        Request(
+            "verify",
             (WAVELET.changed(gamma=0.1), Recipe(method="eigenfaces", image_size="23x28")),
             SplitProtocol("k-fold", folds=2, seed=5),
-            0.2,
+            far=0.2,
+            normalize_scores=True,
+            development_where="partition=test",
         ),
-        Sweep(create_method_recipes(WAVELET), SplitProtocol(), "blur", (0, 5)),
-        Sweep((WAVELET,), SplitProtocol(test_where="partition=test"), "ridge", (0.5, None), "eer"),
-        Sweep((WAVELET, WAVELET.changed(seed=1)), SplitProtocol("random", 1, 2), "shift", (0, 9)),
+        Request("sweep", create_method_recipes(WAVELET), variable="blur", values=(0, 5)),
+        Request(
+            "sweep",
+            (WAVELET,),
+            SplitProtocol(test_where="partition=test"),
+            variable="ridge",
+            values=(0.5, None),
+            metric="eer",
+        ),
+        Request(
+            "sweep",
+            (WAVELET, WAVELET.changed(seed=1)),
+            SplitProtocol("random", 1, 2),
+            variable="shift",
+            values=(0, 9),
+        ),
     ],
     ids=["evaluate", "compare", "verify", "sweep-papers", "sweep-parameter", "sweep-perturbation"],
 )
@@ -168,8 +183,8 @@ def test_a_copied_command_gives_the_same_results(
     if is_model:  # Its stored recipe must not leak into the command's recipes.
         source = tmp_path / "m.fwm"
         Recognizer(dataset, Recipe(features="pixels", kernel="laplacian")).save(source)
-    expected = get_final_result(experiment.run(dataset))().data["results"]
-    words = shlex.split(commands.format_experiment_command(experiment, dataset, source))[1:]
+    expected = compute_report(experiment, dataset, FeatureCache()).data["results"]
+    words = shlex.split(commands.format_request_command(experiment, dataset, source))[1:]
     result = run_command(*words, "--json")
     actual = result.get("results") or [{key: result.get(key) for key in expected[0]}]
     assert remove_timings(actual) == remove_timings(expected)
@@ -196,9 +211,9 @@ def test_a_copied_command_has_import_choices_plugins_and_the_network(
 @posix_only
 def test_pairs_run_from_a_copied_command(run_command, sample, tmp_path):
     (tmp_path / "pairs.txt").write_text("2 1\ns1 1 2\ns1 1 s2 1\ns3 1 2\ns3 1 s4 1\n")
-    experiment = PairVerification((WAVELET,), read_pair_file(tmp_path / "pairs.txt"))
-    words = shlex.split(commands.format_experiment_command(experiment, sample))[1:]
-    (expected,) = get_final_result(experiment.run(sample))().data["results"]
+    experiment = Request("pairs", (WAVELET,), pair_list=read_pair_file(tmp_path / "pairs.txt"))
+    words = shlex.split(commands.format_request_command(experiment, sample))[1:]
+    (expected,) = compute_report(experiment, sample, FeatureCache()).data["results"]
     result = run_command(*words, "--json")
     assert (result["accuracy"], result["std"]) == (expected["accuracy"], expected["std"])
     assert "4 pairs of pairs.txt in 2 folds" in run_command(*words)

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 from sklearn.neighbors import NearestCentroid
 
+from workbench.evaluation.experiments.execution import compute_report
 from workbench.methods.registry import register_method, unregister_method
-from workbench.utils.progress import get_final_result
 
 
 class FailingClassifier(NearestCentroid):
@@ -24,7 +24,7 @@ def plugins():
 
 @pytest.fixture(scope="session")
 def run_experiment(feature_cache):
-    return lambda experiment, dataset: get_final_result(experiment.run(dataset, feature_cache))()
+    return lambda request, dataset, path=None: compute_report(request, dataset, feature_cache, path)
 
 
 @pytest.fixture(scope="session")

@@ -92,7 +92,7 @@ def test_extracted_features_have_one_row_per_image_and_are_the_callers(
         (evaluate_recipe, {"recipe": 3}, "recipe must be a Recipe"),
         (evaluate_recipe, {"split": "given"}, "no given split"),
         (evaluate_recipe, {"group_by": "age"}, "no metadata field 'age'"),
-        (evaluate_recipe, {"pairs": "p.txt", "folds": 3}, "omit folds"),
+        (evaluate_recipe, {"pairs": "p.txt", "folds": 3}, "omit --folds"),
         (evaluate_recipe, {"scores": "s.fwm"}, r"must end in \.csv"),
         (compare_recipes, {"recipes": []}, "recipes is empty"),
         (verify_recipes, {"far": 1}, "far must be a fraction"),

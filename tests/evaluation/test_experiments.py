@@ -10,14 +10,16 @@ from workbench import Recipe, WorkbenchError, extract_features
 from workbench.datasets.splits import SplitProtocol
 from workbench.evaluation import summaries
 from workbench.evaluation.experiments.captions import create_titles
-from workbench.evaluation.experiments.comparison import Comparison
-from workbench.evaluation.experiments.score_export import export_scores
-from workbench.evaluation.experiments.verification import Verification, create_open_set_splits
+from workbench.evaluation.experiments.execution import run_request
+from workbench.evaluation.experiments.request import Request
+from workbench.evaluation.experiments.verification import create_open_set_splits
 from workbench.evaluation.recipe_sets import (
     create_kernel_recipes,
     create_method_recipes,
 )
-from workbench.evaluation.split_runner import Evaluation, Evaluator, SplitResult, compute_p_value
+from workbench.evaluation.results import Evaluation, SplitResult, compute_p_values
+from workbench.evaluation.split_runner import SplitRunner
+from workbench.features.cache import FeatureCache
 from workbench.recognition.trial import run_trial
 from workbench.utils.progress import get_final_result
 
@@ -34,8 +36,8 @@ def read_rows(path):
 def test_leave_one_out_in_closed_form_ranks_as_refitting_does(small_dataset, feature_cache):
     recipe = Recipe(features="wavelet", gamma=0.3, ridge=5)
     splits = SplitProtocol("leave-one-out").create_splits(small_dataset)
-    evaluator = Evaluator(small_dataset, splits, feature_cache)
-    (evaluation,) = get_final_result(evaluator.evaluate_recipes([recipe]))
+    runner = SplitRunner(small_dataset, splits, feature_cache)
+    (evaluation,) = get_final_result(runner.evaluate_recipes([recipe]))
     trials = [run_trial(small_dataset, recipe, split, feature_cache) for split in splits]
     assert evaluation.concatenate("ranks").tolist() == [t.compute_ranks()[0] for t in trials]
     expected = [trial.scores[0, trial.true_columns[0]] for trial in trials]
@@ -44,7 +46,8 @@ def test_leave_one_out_in_closed_form_ranks_as_refitting_does(small_dataset, fea
 
 @pytest.mark.parametrize(("curve", "last"), [("rank", 6), ("features", 5), ("training-size", 9)])
 def test_each_curve_rises_within_its_band_and_arrives_incrementally(small_dataset, curve, last):
-    builders = list(Comparison((WAVELET,), SplitProtocol("random", 1, 8), curve).run(small_dataset))
+    request = Request("compare", (WAVELET,), SplitProtocol("random", 1, 8), curve=curve)
+    builders = list(run_request(request, small_dataset, FeatureCache()))
     assert "1 of 8 done" in builders[0]().text[0]
     (series,) = builders[-1]().figures[0].series
     assert series.x.tolist() == list(range(1, last + 1))
@@ -54,7 +57,7 @@ def test_each_curve_rises_within_its_band_and_arrives_incrementally(small_datase
 
 def test_the_paired_test_separates_a_real_difference_from_noise(sample, run_experiment):
     recipes = WAVELET, WAVELET.changed(gamma_scale=1.1), EIGENFACES
-    results = run_experiment(Comparison(recipes, SplitProtocol("random", 3)), sample).data[
+    results = run_experiment(Request("compare", recipes, SplitProtocol("random", 3)), sample).data[
         "results"
     ]
     assert max(result["p_value"] or 0 for result in results[:2]) > 0.05
@@ -66,16 +69,18 @@ def test_a_constant_lead_is_tested_on_its_images(small_dataset, error_count, is_
     rows = np.arange(30)
 
     def create_evaluation(ranks):
-        return Evaluation(WAVELET, (SplitResult(rows, 30, WAVELET, ranks, rows, None, 0, ()),) * 10)
+        return Evaluation(WAVELET, (SplitResult(WAVELET, rows, ranks=ranks),) * 10)
 
     best, other = create_evaluation(np.ones(30)), create_evaluation(1 + (rows < error_count))
-    assert (compute_p_value(small_dataset, best, other)[0] < 0.001) == is_significant
+    assert (
+        compute_p_values([best, other], small_dataset.groups)[0][0, 1] < 0.001
+    ) == is_significant
 
 
 def test_groups_match_an_independent_classifier(session_dataset, plugins, run_experiment):
     recipe = WAVELET.changed(method="centroid")
     protocol = SplitProtocol(train_where="session=a", group_by="session")
-    report = run_experiment(Comparison((recipe,), protocol), session_dataset)
+    report = run_experiment(Request("compare", (recipe,), protocol), session_dataset)
     X, y = extract_features(session_dataset, recipe), session_dataset.labels
     sessions = np.array(session_dataset.get_field("session"))
     classifier = NearestCentroid().fit(X[sessions == "a"], y[sessions == "a"])
@@ -89,26 +94,26 @@ def test_groups_match_an_independent_classifier(session_dataset, plugins, run_ex
 
 def test_leave_one_value_out_tests_each_value_once(session_dataset, run_experiment):
     protocol = SplitProtocol("leave-one-value-out", group_by="session")
-    (result,) = run_experiment(Comparison((WAVELET,), protocol), session_dataset).data["results"]
+    (result,) = run_experiment(Request("compare", (WAVELET,), protocol), session_dataset).data[
+        "results"
+    ]
     assert result["group_counts"] == {"a": 48, "b": 36, "c": 36}
     assert list(result["groups"].values()) == pytest.approx(result["accuracies"])
 
 
-@pytest.mark.parametrize("experiment_type", [Comparison, Verification])
-def test_a_failing_plugin_changes_no_other_result(
-    small_dataset, plugins, run_experiment, experiment_type
-):
+@pytest.mark.parametrize("kind", ["compare", "verify"])
+def test_a_failing_plugin_changes_no_other_result(small_dataset, plugins, run_experiment, kind):
     failing = WAVELET.changed(method="failing")
-    report = run_experiment(experiment_type((failing, WAVELET), TWO_SPLITS), small_dataset)
+    report = run_experiment(Request(kind, (failing, WAVELET), TWO_SPLITS), small_dataset)
     failure, result = report.data["results"]
-    (expected,) = run_experiment(experiment_type((WAVELET,), TWO_SPLITS), small_dataset).data[
+    (expected,) = run_experiment(Request(kind, (WAVELET,), TWO_SPLITS), small_dataset).data[
         "results"
     ]
     assert (result["accuracies"], result["eer"]) == (expected["accuracies"], expected["eer"])
     assert "deliberate failure" in failure["error"]
     assert any("deliberate failure" in text for text in report.text)
     with pytest.raises(WorkbenchError, match="deliberate failure"):
-        run_experiment(experiment_type((failing,), TWO_SPLITS), small_dataset)
+        run_experiment(Request(kind, (failing,), TWO_SPLITS), small_dataset)
 
 
 def test_the_five_methods_have_their_papers_settings():
@@ -138,7 +143,7 @@ def test_titles_name_what_differs_and_are_unique():
 def test_equivalent_recipes_are_explained_and_both_curves_stay_visible(sample, run_experiment):
     dcv = WAVELET.changed(method="dcv", ridge=0, decision="distance")
     recipes = dcv.changed(method="kdcv", kernel="linear", ridge=0, decision="distance"), dcv
-    report = run_experiment(Comparison(recipes, TWO_SPLITS), sample)
+    report = run_experiment(Request("compare", recipes, TWO_SPLITS), sample)
     assert any("mathematically the same" in text for text in report.text)
     for chart in report.figures:
         lower, upper = chart.compute_width_factors()
@@ -146,12 +151,12 @@ def test_equivalent_recipes_are_explained_and_both_curves_stay_visible(sample, r
         assert chart.series[0].style.dash_pattern != chart.series[1].style.dash_pattern
 
 
-@pytest.mark.parametrize("experiment_type", [Comparison, Verification])
+@pytest.mark.parametrize("kind", ["compare", "verify"])
 def test_every_table_and_figure_names_features_kernel_and_split(
-    small_dataset, run_experiment, experiment_type
+    small_dataset, run_experiment, kind
 ):
     recipe = WAVELET.changed(preprocess="histeq", kernel="laplacian")
-    report = run_experiment(experiment_type((recipe,), TWO_SPLITS), small_dataset)
+    report = run_experiment(Request(kind, (recipe,), TWO_SPLITS), small_dataset)
     assert len(report.figures) >= 3
     for item in (*report.tables, *report.figures):
         for phrase in ("Wavelet features", "Histogram", "Laplacian kernel", "2 random splits"):
@@ -160,13 +165,15 @@ def test_every_table_and_figure_names_features_kernel_and_split(
 
 def test_captions_name_the_network(small_dataset, network, run_experiment):
     dataset = small_dataset.select_rows(range(20))
-    report = run_experiment(Comparison((Recipe(features="deep"),), TWO_SPLITS), dataset)
-    assert f"network {network.stem}" in report.tables[0].caption
+    report = run_experiment(Request("compare", (Recipe(features="deep"),), TWO_SPLITS), dataset)
+    assert "network SFace" in report.tables[0].caption
 
 
-def test_each_method_has_its_own_scores_and_they_match_scikit_learn(session_dataset, tmp_path):
-    experiment = Verification((WAVELET, EIGENFACES), TWO_SPLITS, far=0.05)
-    results = export_scores(experiment, tmp_path / "s.csv", session_dataset).data["results"]
+def test_each_method_has_its_own_scores_and_they_match_scikit_learn(
+    session_dataset, run_experiment, tmp_path
+):
+    experiment = Request("verify", (WAVELET, EIGENFACES), TWO_SPLITS, far=0.05)
+    results = run_experiment(experiment, session_dataset, tmp_path / "s.csv").data["results"]
     assert results[1]["eer"] > results[0]["eer"] + 3
     all_rows, open_rows = read_rows(tmp_path / "s.csv"), read_rows(tmp_path / "s-open-set.csv")
     for result in results:
@@ -199,15 +206,15 @@ def test_open_set_strangers_are_never_trained_on(session_dataset):
 @pytest.mark.parametrize(("image_count", "kind"), [(20, "random"), (30, "leave-one-out")])
 def test_verification_runs_on_few_people(sample, run_experiment, image_count, kind):
     dataset = sample.select_rows(range(image_count))
-    report = run_experiment(Verification((WAVELET,), SplitProtocol(kind, repeats=2)), dataset)
+    report = run_experiment(Request("verify", (WAVELET,), SplitProtocol(kind, repeats=2)), dataset)
     assert (report.data["results"][0]["dir"] is None) == (image_count == 20)
     assert any("third person" in text for text in report.text) == (image_count == 20)
 
 
-def test_a_failed_export_leaves_no_scores_file(small_dataset, plugins, tmp_path):
-    experiment = Comparison((WAVELET.changed(method="failing"),), TWO_SPLITS)
+def test_a_failed_export_leaves_no_scores_file(small_dataset, plugins, run_experiment, tmp_path):
+    experiment = Request("compare", (WAVELET.changed(method="failing"),), TWO_SPLITS)
     with pytest.raises(WorkbenchError, match="deliberate failure"):
-        export_scores(experiment, tmp_path / "s.csv", small_dataset)
+        run_experiment(experiment, small_dataset, tmp_path / "s.csv")
     assert not list(tmp_path.glob("*.csv"))
 
 
@@ -215,7 +222,7 @@ def test_tuned_comparisons_report_each_splits_choice(small_dataset, run_experime
     recipe = WAVELET.changed(gamma_scale=1000)
     untuned, tuned = (
         run_experiment(
-            Comparison((recipe,), SplitProtocol("random", 5, 2), tune=tune), small_dataset
+            Request("compare", (recipe,), SplitProtocol("random", 5, 2), tune=tune), small_dataset
         )
         for tune in (False, True)
     )

@@ -51,7 +51,8 @@ def test_summarized_impostor_scores_keep_the_metrics():
     rng = np.random.default_rng(0)
     scores, columns = rng.normal(size=(500, 400)), rng.integers(400, size=500)
     scores[np.arange(500), columns] += 3
-    exact, summary = (ScoreSet.from_matrix(scores, columns, count) for count in (10**6, 4000))
+    is_genuine = np.arange(400) == columns[:, None]
+    exact, summary = (ScoreSet.from_matrix(scores, is_genuine, count) for count in (10**6, 4000))
     assert (len(summary.impostor), summary.impostor_total) == (4000, 500 * 399)
     assert summary.roc.eer == pytest.approx(exact.roc.eer, abs=0.03)
     assert summary.roc.auc == pytest.approx(exact.roc.auc, abs=1e-4)

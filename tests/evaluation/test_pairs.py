@@ -11,7 +11,8 @@ from sklearn.metrics import roc_auc_score
 from workbench import Recipe, WorkbenchError, evaluate_recipe
 from workbench.datasets.listing import Skipped
 from workbench.evaluation.experiments import pair_file, pairs
-from workbench.evaluation.experiments.pair_file import PairList, parse_pairs, read_pair_file
+from workbench.evaluation.experiments.pair_file import parse_pairs, read_pair_file
+from workbench.evaluation.experiments.request import Request
 
 
 def create_pair_text(fold_count=4):
@@ -93,7 +94,8 @@ def test_a_mutated_file_is_read_consistently_or_refused(pair_path, edits):
     with suppress(WorkbenchError):
         pair_list = read_pair_file(pair_path)
         assert len(pair_list.folds) >= 2
-        assert PairList.from_dict(pair_list.as_dict()) == pair_list
+        request = Request("pairs", [Recipe()], pair_list=pair_list)
+        assert Request(**request.as_dict()) == request
 
 
 names = st.text("abéß顔_ ", min_size=1, max_size=6).map(lambda text: f"N{text}x")
@@ -120,10 +122,10 @@ def test_no_person_of_a_fold_is_in_its_training_set(sample):
 def test_a_folds_threshold_comes_from_the_other_folds():
     is_genuine = [np.array([True, False])] * 3
     scores = [np.array([0.9, 0.1]), np.array([0.8, 0.2]), np.array([10.9, 10.1])]
-    assert pairs.cross_validate_thresholds([scores], is_genuine)[2] == (0, 50)
+    assert pairs.cross_validate_thresholds([scores], is_genuine)[2][1].tolist() == [True, False]
     # The first candidate is perfect on the last fold, which must not influence its choice.
     reversed_scores = [np.array([0.1, 0.9]), np.array([0.2, 0.8]), np.array([1.0, -1.0])]
-    assert pairs.cross_validate_thresholds([reversed_scores, scores], is_genuine)[2] == (1, 50)
+    assert pairs.cross_validate_thresholds([reversed_scores, scores], is_genuine)[2][0] == 1
 
 
 def test_results_follow_from_the_exported_scores(sample, feature_cache, tmp_path):
@@ -141,7 +143,10 @@ def test_results_follow_from_the_exported_scores(sample, feature_cache, tmp_path
 
 
 def test_a_skipped_image_stays_in_the_protocol_and_an_absent_one_is_refused(sample, run_experiment):
-    experiment, dataset = pairs.PairVerification((Recipe(),), PAIR_LIST), sample.remove_rows([0])
+    experiment, dataset = (
+        Request("pairs", (Recipe(),), pair_list=PAIR_LIST),
+        sample.remove_rows([0]),
+    )
     with pytest.raises(WorkbenchError, match=r"Line 2 of pairs\.txt names image 1 of 's1'"):
         run_experiment(experiment, dataset)
     report = run_experiment(experiment, replace(dataset, skipped=(Skipped("s1/1.pgm", "no face"),)))

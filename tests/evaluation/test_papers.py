@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from workbench.evaluation.experiments import kdcv_paper, kica_paper
-from workbench.evaluation.experiments.papers import Reproduction
+from workbench.evaluation.experiments import papers
+from workbench.evaluation.experiments.request import Request
 
 
 def test_table_1_is_near_the_published_one_and_kdcv_leads(sample, run_experiment):
-    report = run_experiment(Reproduction("kdcv"), sample)
+    report = run_experiment(Request("reproduce", paper="kdcv"), sample)
     table = {title: list(row.values()) for title, row in report.data["table"].items()}
-    for title, published in kdcv_paper.PUBLISHED.items():
+    for title, published in papers.KDCV_PUBLISHED.items():
         gaps = np.array(table[title]) - published
         assert -1.5 <= gaps.min() <= gaps.max() <= 5
     assert max(table, key=lambda title: np.mean(table[title])) == "KDCV"
@@ -16,7 +16,9 @@ def test_table_1_is_near_the_published_one_and_kdcv_leads(sample, run_experiment
 
 
 def test_ica_and_kica_reach_ninety_per_cent_on_the_papers_protocol(small_dataset, run_experiment):
-    report = run_experiment(Reproduction("kica"), small_dataset)  # It loads the whole sample.
+    report = run_experiment(
+        Request("reproduce", paper="kica"), small_dataset
+    )  # It loads the whole sample.
     ica, kica = (report.data["table"][title]["test"] for title in ("ICA", "KICA"))
     assert min(ica, kica) >= 90
     assert any(f"Here it is {kica - ica:+.1f}" in text for text in report.text)
@@ -25,6 +27,6 @@ def test_ica_and_kica_reach_ninety_per_cent_on_the_papers_protocol(small_dataset
 
 @pytest.mark.parametrize(("kica_count", "reproduces"), [(95, True), (82, False), (60, False)])
 def test_the_kica_verdict_follows_the_measurement(kica_count, reproduces):
-    text = kica_paper.describe_lead(np.arange(100) < 80, np.arange(100) < kica_count)
+    text = papers.describe_lead(np.arange(100) < 80, np.arange(100) < kica_count)
     assert ("so that reproduces" in text) == reproduces
     assert ("does not reproduce" in text) != reproduces

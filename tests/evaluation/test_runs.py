@@ -5,13 +5,9 @@ import pytest
 
 from workbench import Recipe, WorkbenchError
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation.experiments.comparison import Comparison
-from workbench.evaluation.experiments.history import compare_runs, load_experiment, summarize_run
+from workbench.evaluation.experiments.history import compare_runs, summarize_run
 from workbench.evaluation.experiments.pair_file import parse_pairs
-from workbench.evaluation.experiments.pairs import PairVerification
-from workbench.evaluation.experiments.papers import Reproduction
-from workbench.evaluation.experiments.sweeps import Sweep
-from workbench.evaluation.experiments.verification import Verification
+from workbench.evaluation.experiments.request import Request
 from workbench.reporting.serialization import deserialize_report, serialize_report
 
 RECIPES = (
@@ -20,10 +16,12 @@ RECIPES = (
 )
 PROTOCOL = SplitProtocol(train_where="session=a", group_by="session")
 EXPERIMENTS = [
-    Comparison(RECIPES, PROTOCOL, "features", titles=("Mine", "")),
-    Verification(RECIPES, PROTOCOL, 0.05),
-    Sweep(RECIPES, PROTOCOL, "n_components", (2, None), "eer"),
-    PairVerification(RECIPES, parse_pairs("s1 1 2\ns1 1 s2 1\ns3 1 2\ns3 1 s4 1")),
+    Request("compare", RECIPES, PROTOCOL, curve="features", titles=("Mine", "")),
+    Request(
+        "verify", RECIPES, PROTOCOL, far=0.05, development_where="session=b", normalize_scores=True
+    ),
+    Request("sweep", RECIPES, PROTOCOL, variable="n_components", values=(2, None), metric="eer"),
+    Request("pairs", RECIPES, pair_list=parse_pairs("s1 1 2\ns1 1 s2 1\ns3 1 2\ns3 1 s4 1")),
 ]
 
 
@@ -37,10 +35,10 @@ def create_run(title, report, fingerprint="a"):
 
 
 @pytest.mark.parametrize(
-    "experiment", [*EXPERIMENTS, Reproduction("kica", 3)], ids=lambda e: e.kind
+    "experiment", [*EXPERIMENTS, Request("reproduce", paper="kica")], ids=lambda e: e.kind
 )
 def test_an_experiment_survives_json(experiment):
-    assert load_experiment(pass_through_json(experiment.as_dict())) == experiment
+    assert Request(**pass_through_json(experiment.as_dict())) == experiment
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.kind)
@@ -58,21 +56,24 @@ def test_a_report_survives_json_and_holds_no_path(experiment, session_dataset, r
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"kind": "other"}, "malformed"),
-        ({"recipes": 3}, "malformed"),
-        ({"extra": 1}, "malformed"),
+        ({"kind": "other"}, "kind is invalid"),
+        ({"recipes": 3}, "recipes is invalid"),
+        ({"extra": 1}, "extra is invalid"),
+        ({"kind": "pairs"}, "pair_list must be given"),
+        ({"protocol": {"repeats": "x"}}, "repeats must be"),
         ({"recipes": [{"method": "absent"}], "titles": []}, "--plugin"),
     ],
 )
 def test_a_damaged_experiment_is_refused(changes, cause):
     with pytest.raises(WorkbenchError, match=cause):
-        load_experiment(EXPERIMENTS[0].as_dict() | changes)
+        Request(**EXPERIMENTS[0].as_dict() | changes)
 
 
 def test_runs_are_stacked_overlaid_and_flagged_if_not_comparable(session_dataset, run_experiment):
     reports = [
         run_experiment(
-            Comparison([r.changed(preprocess=name) for r in RECIPES], PROTOCOL), session_dataset
+            Request("compare", [r.changed(preprocess=name) for r in RECIPES], PROTOCOL),
+            session_dataset,
         )
         for name in ("none", "tan-triggs")
     ]

@@ -3,19 +3,22 @@ import pytest
 
 from workbench import Recipe, WorkbenchError
 from workbench.datasets.splits import Split, SplitProtocol
-from workbench.evaluation.experiments import sweeps
-from workbench.evaluation.experiments.comparison import Comparison
-from workbench.evaluation.experiments.sweeps import Sweep
+from workbench.evaluation.experiments.execution import compute_report
+from workbench.evaluation.experiments.request import Request
 from workbench.evaluation.label_scores import LabelScorer, get_sharing_key
 from workbench.evaluation.perturbations import PERTURBATIONS, perturb_faces
+from workbench.evaluation.sweep_variables import format_values, get_sweep_variables, parse_values
 from workbench.features.cache import FeatureCache
 from workbench.features.registry import FEATURE_SETS, register_extractor
 from workbench.methods.registry import METHODS
 from workbench.recognition.trial import run_trial
-from workbench.utils.progress import get_final_result
 
 WAVELET = Recipe(features="wavelet", mirror=False)
 PROTOCOL = SplitProtocol("random", 2, 2)
+
+
+def create_sweep(recipes, protocol, variable, values=None, metric="accuracy"):
+    return Request("sweep", recipes, protocol, variable=variable, values=values, metric=metric)
 
 
 @pytest.fixture
@@ -37,9 +40,11 @@ def extracted_portraits():
     [("gamma_scale", (0.1, 30)), ("kernel", ("linear", "rbf")), ("preprocess", ("none", "clahe"))],
 )
 def test_each_point_equals_a_separate_evaluation(session_dataset, run_experiment, variable, values):
-    report = run_experiment(Sweep((WAVELET,), PROTOCOL, variable, values), session_dataset)
+    report = run_experiment(create_sweep((WAVELET,), PROTOCOL, variable, values), session_dataset)
     recipes = tuple(WAVELET.changed(**{variable: value}) for value in values)
-    expected = run_experiment(Comparison(recipes, PROTOCOL), session_dataset).data["results"]
+    expected = run_experiment(Request("compare", recipes, PROTOCOL), session_dataset).data[
+        "results"
+    ]
     (result,), (chart,) = report.data["results"], report.figures
     assert result["accuracy"] == [entry["accuracy"] for entry in expected]
     assert chart.series[0].y.tolist() == pytest.approx(result["accuracy"])
@@ -76,7 +81,7 @@ def test_unequal_classes_get_a_full_fit_and_a_singular_matrix_a_note(small_datas
 
 
 def test_the_training_size_can_be_swept_for_the_eer(session_dataset, run_experiment):
-    sweep = Sweep((WAVELET,), PROTOCOL, "train_per_person", (1, 6), "eer")
+    sweep = create_sweep((WAVELET,), PROTOCOL, "train_per_person", (1, 6), "eer")
     (result,) = run_experiment(sweep, session_dataset).data["results"]
     assert result["eer"][0] > result["eer"][1] + 1
     assert result["accuracy"][0] < result["accuracy"][1]
@@ -95,8 +100,8 @@ def test_a_sweep_extracts_each_image_once_and_computes_one_distance_table(
     for values in ((1,), (0.25, 0.5, 1, 2, 4)):
         computed_keys.clear()
         extracted_portraits.clear()
-        sweep = Sweep((recipe,), PROTOCOL, "gamma_scale", values)
-        get_final_result(sweep.run(small_dataset, RecordingCache()))
+        sweep = create_sweep((recipe,), PROTOCOL, "gamma_scale", values)
+        compute_report(sweep, small_dataset, RecordingCache())
         key_counts.append(len(computed_keys))
         assert len(small_dataset) <= len(extracted_portraits) < 1.5 * len(small_dataset)
     assert key_counts[0] == key_counts[1] > 0
@@ -109,15 +114,17 @@ def test_a_perturbation_starts_at_the_plain_result_and_degrades_it(
     neutral = PERTURBATIONS[name].default_values[0]
     severe = {"noise": 255, "blur": 8, "occlusion": 0.7, "resolution": 0.02, "shift": 20}[name]
     recipe = WAVELET.changed(image_size="8x8") if name == "shift" else Recipe(features="lbp")
-    sweep = Sweep((recipe,), PROTOCOL, name, (neutral, severe))
+    sweep = create_sweep((recipe,), PROTOCOL, name, (neutral, severe))
     (result,) = run_experiment(sweep, session_dataset).data["results"]
-    (plain,) = run_experiment(Comparison((recipe,), PROTOCOL), session_dataset).data["results"]
+    (plain,) = run_experiment(Request("compare", (recipe,), PROTOCOL), session_dataset).data[
+        "results"
+    ]
     assert result["accuracy"][0] == plain["accuracy"]
     assert result["accuracy"][1] < plain["accuracy"] - 15
 
 
 def test_only_test_images_are_perturbed(small_dataset, extracted_portraits, run_experiment):
-    sweep = Sweep(
+    sweep = create_sweep(
         (Recipe(features="recording", mirror=False),), SplitProtocol("first", 7), "noise", (30,)
     )
     run_experiment(sweep, small_dataset)
@@ -146,7 +153,7 @@ def test_a_failing_value_or_plugin_leaves_a_gap(small_dataset, plugins, run_expe
             {"method": "centroid"},
         )
     )
-    report = run_experiment(Sweep(recipes, PROTOCOL, "degree", (2, 999)), small_dataset)
+    report = run_experiment(create_sweep(recipes, PROTOCOL, "degree", (2, 999)), small_dataset)
     kdcv, failing, centroid = (result["accuracy"] for result in report.data["results"])
     assert kdcv[0] > 80
     assert (kdcv[1], failing) == (None, [None, None])
@@ -157,7 +164,7 @@ def test_a_failing_value_or_plugin_leaves_a_gap(small_dataset, plugins, run_expe
 
 def test_titles_and_captions_omit_the_swept_setting(small_dataset, run_experiment):
     recipes = WAVELET, WAVELET.changed(kernel="linear")
-    report = run_experiment(Sweep(recipes, PROTOCOL, "gamma_scale", (0.5, 2)), small_dataset)
+    report = run_experiment(create_sweep(recipes, PROTOCOL, "gamma_scale", (0.5, 2)), small_dataset)
     assert [result["title"] for result in report.data["results"]] == [
         "KDCV, Gaussian",
         "KDCV, Linear",
@@ -168,10 +175,10 @@ def test_titles_and_captions_omit_the_swept_setting(small_dataset, run_experimen
 @pytest.mark.parametrize("method", list(METHODS))
 def test_default_values_are_valid_and_survive_formatting(method):
     recipes = (Recipe(method=method),)
-    for variable in sweeps.get_sweep_variables(recipes):
-        values = Sweep(recipes, PROTOCOL, variable, sweeps.get_default_values(variable)).values
+    for variable in get_sweep_variables(recipes):
+        values = create_sweep(recipes, PROTOCOL, variable).values
         assert len(values) >= 2
-        assert sweeps.parse_values(variable, sweeps.format_values(values)) == values
+        assert parse_values(variable, ",".join(format_values(values)), recipes) == values
 
 
 @pytest.mark.parametrize(
@@ -186,4 +193,4 @@ def test_default_values_are_valid_and_survive_formatting(method):
 )
 def test_an_invalid_sweep_is_refused(variable, values, cause):
     with pytest.raises(WorkbenchError, match=cause):
-        Sweep((WAVELET,), PROTOCOL, variable, values)
+        create_sweep((WAVELET,), PROTOCOL, variable, values)

@@ -105,12 +105,12 @@ def test_command_gives_the_accuracy_of_the_window(orl, run_command):
     assert run_command(orl.copy_command())["accuracy"] == pytest.approx(orl.state.trial.accuracy)
 
 
-@pytest.mark.parametrize("protocol", ["Current split", "K-fold", "Leave one out"])
+@pytest.mark.parametrize("protocol", ["Random", "K-fold", "Leave one out"])
 def test_experiment_equals_its_command(lighting_ui, run_command, protocol):
     ui = lighting_ui
     ui.show_page("experiments")
     ui.trigger_recipe_menu("Compare the four kernels")
-    ui.select_option("Protocol", protocol)
+    ui.select_option("Split", protocol)
     ui.click_button("Run")
     assert get_means(ui, 1) == format_values(run_command(ui.copy_command())["results"], "accuracy")
     assert len(ui.find_widget("Figure").figure.series) == 4
@@ -203,8 +203,9 @@ def test_pairs_file_equals_its_command(create_ui, run_command, tmp_path):
     ui = create_ui(directory)
     ui.show_page("experiments")
     ui.trigger_recipe_menu("Compare the four kernels")
+    ui.click_button("Pairs")
     ui.queue_answers(tmp_path / "pairs.txt")
-    ui.select_option("Protocol", "Pairs file…")
+    ui.click_button("Open pairs file…")
     ui.click_button("Run")
     assert "--pairs" in (command := ui.copy_command())
     assert get_means(ui, 1) == format_values(run_command(command)["results"], "accuracy")
@@ -272,7 +273,7 @@ def test_auto_tune_adopts_the_winner_and_so_does_a_click(orl, run_command):
     assert orl.get_text("Tuning summary").startswith("Selected")
     assert run_command(orl.copy_command())["recipe"] == orl.state.trial.recipe.as_dict()
     assert orl.state.recipe.features == "auto"
-    grid = orl.find_widget("Tuning grid")
+    grid = orl.find_widget("Tuning cells")
     orl.move_pointer(grid, grid.get_cell_rect(2, 1).center(), click=True)
     orl.wait_until_idle()
     assert orl.state.recipe.get_changes() == {"kernel": "poly", "degree": 3, "ridge": 1e-3}
@@ -282,12 +283,13 @@ def test_auto_tune_adopts_the_winner_and_so_does_a_click(orl, run_command):
 
 
 def test_paper_runs_on_the_sample_whatever_is_open(ui):
-    ui.show_page("papers")
+    ui.show_page("experiments")
+    ui.click_button("KDCV paper")
     ui.click_button("Reproduce")
     assert len(ui.get_items("Report table")) == 6
     assert ui.copy_command() == "face-workbench reproduce kdcv"
     ui.select_option("Shown figure", "Figure 2. Five people's test images on two features")
-    assert {series.label for series in ui.find_widget("Legend").series} >= {"s1", "s5"}
-    ui.click_button("KICA paper (2005)")
+    assert {s.label for s in ui.find_widget("Figure").figure.charts[0].series} >= {"s1", "s5"}
+    ui.click_button("KICA paper")
     assert ui.page.get_report() is None
     assert ui.copy_command() == "face-workbench reproduce kica"

@@ -66,13 +66,14 @@ def test_a_photo_with_no_face_leaves_the_earlier_results(ui, probes, tmp_path):
 
 
 def test_the_verifier_page_follows_the_rate_and_names_no_method(ui):
-    page = ui.show_page("verifier")
+    page = ui.show_page("verification")
+    ui.click_button("Naming threshold")
     initial = float(ui.get_key_figures()["Threshold"])
     ui.type_text("False accept rate", "0.1")
     ui.wait_until_idle()
     assert ui.state.recipe.false_accept == 0.001
     assert float(ui.get_key_figures()["Threshold"]) > initial
-    assert ui.get_items("Verifier thresholds") == ["Ann", "Bob", "Cy"]
+    assert ui.get_items("Report table") == ["Ann", "Bob", "Cy"]
     report = page.get_report()
     assert [figure.title for figure in report.figures] == [
         "Verifier scores",

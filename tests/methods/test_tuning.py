@@ -5,7 +5,7 @@ from sklearn.neighbors import NearestCentroid
 from workbench import Recipe, WorkbenchError
 from workbench.datasets.splits import EmptyTestSetError, Split
 from workbench.evaluation import tuning
-from workbench.evaluation.tuning import sample_rows, search_grid, tune_recipe
+from workbench.evaluation.tuning import get_cell_recipe, run_auto_tune, sample_rows, search_grid
 from workbench.recognition.trial import run_trial
 from workbench.utils.progress import get_final_result
 
@@ -23,7 +23,7 @@ SPLIT = Split(np.arange(0, 200, 2), np.arange(1, 200, 2))
 )
 def test_a_poor_recipe_is_replaced_by_one_that_tests_better(settings, sample, feature_cache):
     poor = Recipe(features="wavelet", **settings)
-    tuned = tune_recipe(sample, poor, SPLIT.train, feature_cache)
+    tuned, _ = run_auto_tune(sample, poor, SPLIT.train, feature_cache)
     before, after = (run_trial(sample, r, SPLIT, feature_cache).accuracy for r in (poor, tuned))
     assert before < 80
     assert after > 90
@@ -34,10 +34,10 @@ def test_a_good_recipe_is_kept_and_each_cell_is_its_leave_one_out_accuracy(sampl
     results = list(search_grid(sample, recipe, rows, feature_cache))
     assert [result.selected_recipe for result in results] == [None] * 13 + [recipe]
     assert np.isnan(results[0].accuracy[1:]).all()
-    cell_recipe = results[-1].get_recipe(0, 4)
+    cell_recipe = get_cell_recipe(recipe, 0, 4)
     splits = [Split(rows[rows != row], np.array([row])) for row in rows]
     expected = np.mean([run_trial(sample, cell_recipe, s, feature_cache).accuracy for s in splits])
-    assert results[-1].create_report().data["accuracy"][0][4] == pytest.approx(expected)
+    assert results[-1].accuracy[0, 4] == pytest.approx(expected)
 
 
 def test_the_labels_of_other_rows_have_no_effect(sample, feature_cache):
@@ -52,7 +52,7 @@ def test_the_labels_of_other_rows_have_no_effect(sample, feature_cache):
 def test_a_large_training_set_is_sampled_and_the_report_says_so(sample, feature_cache, monkeypatch):
     monkeypatch.setattr(tuning, "MAX_SEARCH_IMAGES", 200)
     results = search_grid(sample, Recipe(method="dcv"), np.arange(400), feature_cache)
-    assert "200-image sample" in get_final_result(results).create_report().text[1]
+    assert "200-image sample" in get_final_result(results).validation
     labels = np.r_[np.arange(500), 500 + np.arange(300) // 10]
     assert set(np.bincount(labels[sample_rows(labels, np.arange(800), 0)])) == {0, 10}
     labels = np.arange(800) // 400
@@ -65,6 +65,7 @@ def test_without_held_out_images_or_parameters_the_recipe_is_kept(sample, regist
         (Recipe(), np.arange(0, 50, 10), EmptyTestSetError, "two distinct training images"),
         (Recipe(method="plugin"), SPLIT.train, WorkbenchError, "no parameters to tune"),
     ):
-        assert tune_recipe(sample, recipe, rows) == recipe
+        kept, note = run_auto_tune(sample, recipe, rows)
+        assert (kept, note[:9]) == (recipe, "not tuned")
         with pytest.raises(error, match=message):
             next(search_grid(sample, recipe, rows))

@@ -1,7 +1,6 @@
 """The commands that measure accuracy and verification error."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,54 +8,25 @@ import click
 
 from workbench.cli import options
 from workbench.cli.output import print_json, print_notice, print_report, show_progress
-from workbench.datasets.dataset import Dataset
 from workbench.datasets.sample import load_sample_dataset
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation import recipe_sets
-from workbench.evaluation.experiments import commands
-from workbench.evaluation.experiments.captions import add_tuning_context
-from workbench.evaluation.experiments.comparison import CURVES, Comparison
-from workbench.evaluation.experiments.experiment import (
-    SPLIT_OPTIONS,
-    Experiment,
-    create_protocol,
-    flatten_single_result,
+from workbench.evaluation.experiments.arguments import (
+    ConflictingOptionsError,
+    get_option_names,
+    run_arguments,
 )
-from workbench.evaluation.experiments.pair_file import read_pair_file
-from workbench.evaluation.experiments.pairs import PairVerification
-from workbench.evaluation.experiments.papers import PAPERS, Reproduction
-from workbench.evaluation.experiments.score_export import (
-    ScoredExperiment,
-    check_scores_path,
-    export_scores,
-)
-from workbench.evaluation.experiments.sweeps import METRICS, Sweep, get_default_values, parse_values
-from workbench.evaluation.experiments.verification import (
-    DEFAULT_FAR,
-    OPEN_SET_SUFFIX,
-    Verification,
-    check_far,
-)
-from workbench.evaluation.perturbations import PERTURBATIONS
-from workbench.evaluation.tuning import search_grid
+from workbench.evaluation.experiments.commands import format_request_command
+from workbench.evaluation.experiments.execution import compute_report
+from workbench.evaluation.experiments.request import CURVES, DEFAULT_FAR, METRICS, PAPERS, Request
+from workbench.evaluation.experiments.results import ExperimentResult
+from workbench.evaluation.recipe_sets import PAPER_VARIANT
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recipe import SETTINGS, Recipe
-from workbench.reporting.export import (
-    TABLE_FORMATS,
-    check_report_directory,
-    create_file_stem,
-    write_report_directory,
-)
-from workbench.reporting.report import Report
+from workbench.reporting.export import check_report_directory, write_report_directory
 from workbench.reporting.tables import format_table
-from workbench.utils.errors import WorkbenchError
 from workbench.utils.file_kinds import check_output_path
-from workbench.utils.progress import get_final_result
-
-type _ExperimentFactory = Callable[[tuple[Recipe, ...], SplitProtocol], Experiment]
 
 _experiment_flags = options.combine_decorators(
-    options.optional_dataset,
     options.split_flags,
     options.recipe_flags,
     options.import_flags,
@@ -64,18 +34,21 @@ _experiment_flags = options.combine_decorators(
     options.report_flags,
     options.json_flag,
 )
+_datasets_argument = click.argument("sources", metavar="[DATASET]...", nargs=-1, type=options.PATH)
 _scores_flag = click.option(
     "--scores", type=options.PATH, metavar="FILE", help="Write every score to this CSV file."
 )
 _pairs_flag = click.option(
     "--pairs", type=options.PATH, metavar="FILE", help="Verify the pairs of an LFW pairs.txt."
 )
+_single_variant_flag = click.option(
+    "--variant", metavar="SETTINGS", help="The recipe, as method=kdcv,kernel=poly or FILE.json."
+)
 
 
 def _create_variant_flag(default: str) -> options.Decorator:
     return click.option(
         "--variant",
-        "variants",
         multiple=True,
         metavar="SETTINGS",
         help="A recipe, as method=kdcv,kernel=poly or FILE.json; or papers, for the five methods "
@@ -83,148 +56,91 @@ def _create_variant_flag(default: str) -> options.Decorator:
     )
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    report: Report
-    dataset: Dataset
-    command: str
-
-
-def _check_not_input(flag: str, output_paths: Iterable[Path], flags: options.Flags) -> None:
-    """A list of images or pairs has the same kind as a table, so only its path protects it."""
-    inputs = [path for name in ("source", "pairs") if (path := flags.get(name)) and path.is_file()]
-    for output_path in output_paths:
-        if output_path.is_file() and any(map(output_path.samefile, inputs)):
-            raise WorkbenchError(
-                f"{flag} would replace the input file {output_path}; choose another output name."
+def _run_experiment(
+    kind: str, flags: options.Flags, default_variant: str | None = None
+) -> ExperimentResult:
+    """Run the request that `flags` describe, and print its notices."""
+    if (variant := flags["variant"]) == PAPER_VARIANT:
+        raise click.UsageError(f"--variant must be one recipe here; {variant} names five.")
+    given = {name: flags[name] for name in get_option_names(kind) if flags.get(name, ()) != ()}
+    sources: Sequence[Path | None] = flags.get("sources") or [flags.get("source")]
+    base, given = options.get_initial_recipe(flags), given | options.get_given_settings(flags)
+    try:
+        with show_progress():
+            result = run_arguments(
+                kind, sources, variant or default_variant, given, base, print_notice
             )
+    except ConflictingOptionsError as error:
+        raise click.UsageError(str(error)) from error
+    for entry in result.results:
+        if error_text := entry.get("error"):
+            print_notice(f"{entry['title']} failed: {error_text}")
+    return result
 
 
-def _check_outputs(flags: options.Flags) -> None:
-    if flags["out"]:
-        check_report_directory(flags["out"])
-    if path := flags.get("scores"):
-        check_scores_path(path)
-        _check_not_input("--scores", (path, path.with_stem(path.stem + OPEN_SET_SUFFIX)), flags)
-
-
-def _write_report(outcome: _Outcome, flags: options.Flags) -> None:
+def _write_report(result: ExperimentResult, flags: options.Flags) -> None:
     if directory := flags["out"]:
-        stems = {create_file_stem(table.title) for table in outcome.report.tables}
-        paths = (path for stem in stems for path in directory.glob(f"{stem}[._]*"))
-        _check_not_input(
-            "--out", (path for path in paths if path.suffix[1:] in TABLE_FORMATS), flags
+        dataset, source = (
+            result.dataset,
+            flags.get("source") or next(iter(flags.get("sources", ())), None),
         )
+        command = format_request_command(result.request, dataset, source) if dataset else ""
         figure_options = options.create_figure_options(flags)
         with show_progress():
-            write_report_directory(
-                directory, outcome.report, outcome.dataset, outcome.command, figure_options
-            )
+            write_report_directory(directory, result.report, dataset, command, figure_options)
         print_notice(f"Wrote {directory / 'report.html'}, with its figures and tables.")
 
 
-def _deliver_report(outcome: _Outcome, flags: options.Flags) -> None:
-    print_report(outcome.report, flags["as_json"])
-    _write_report(outcome, flags)
-
-
-def _run_experiment(
-    flags: options.Flags, create_experiment: _ExperimentFactory, has_five_methods: bool = False
-) -> _Outcome:
-    """Load the dataset, derive the recipes and the protocol from `flags`, and run."""
-    _check_outputs(flags)
-    settings, cache = options.get_given_settings(flags), FeatureCache()
-
-    def create_recipes(base: Recipe) -> list[Recipe]:
-        if variants := flags.get("variants"):
-            return recipe_sets.parse_variants(variants, base, settings)
-        if has_five_methods:
-            return recipe_sets.create_default_variants(base, settings)
-        return [recipe_sets.apply_settings(base, settings)]
-
-    create_protocol(flags, 0)  # Refuses bad flags before the dataset is read.
-    create_recipes(options.get_initial_recipe(flags) or Recipe())
-    with show_progress():
-        dataset, base = options.open_dataset_and_base_recipe(flags["source"], flags, cache)
-        shared, recipes = recipe_sets.apply_settings(base, settings), create_recipes(base)
-        recipe_sets.check_shared_finder(recipes, shared.finder)
-        protocol = create_protocol(flags, shared.seed)
-        experiment = create_experiment(tuple(dict.fromkeys(recipes)), protocol)
-        options.print_unused_split_flags(flags, protocol.resolve_kind(dataset))
-        if protocol.group_by and not commands.uses_groups(experiment, dataset):
-            print_notice("Only evaluate and compare report results for each value of --group-by.")
-        if flags.get("scores") and isinstance(experiment, ScoredExperiment):
-            report = export_scores(experiment, flags["scores"], dataset, cache)
-        else:
-            report = get_final_result(experiment.run(dataset, cache))()
-    options.print_recipe_notices(recipes, dataset, flags)
-    for entry in report.data["results"]:
-        if error := entry.get("error"):
-            print_notice(f"{entry['title']} failed: {error}")
-    command = commands.format_experiment_command(experiment, dataset, flags["source"])
-    return _Outcome(report, dataset, command)
-
-
-def _create_comparison_factory(flags: options.Flags) -> _ExperimentFactory:
-    curve = flags.get("curve", "rank")
-    if not flags["pairs"]:
-        return lambda recipes, protocol: Comparison(recipes, protocol, curve, flags["tune"])
-    conflicts = [name for name in (*SPLIT_OPTIONS, "tune") if flags[name]]
-    if conflicts := conflicts + ["curve"] * (curve != "rank"):
-        raise click.UsageError(
-            f"--pairs defines the protocol; omit {commands.get_flag(conflicts[0])}."
-        )
-    pair_list = read_pair_file(flags["pairs"])
-    return lambda recipes, protocol: PairVerification(recipes, pair_list)
+def _deliver_report(result: ExperimentResult, flags: options.Flags) -> None:
+    print_report(result.report, flags["as_json"])
+    _write_report(result, flags)
 
 
 @click.command("evaluate")
+@options.optional_dataset
+@_single_variant_flag
 @_pairs_flag
 @_scores_flag
 @options.tune_flag
 @_experiment_flags
 def run_evaluate_command(**flags: Any) -> None:
     """Measure accuracy and EER on held-out images. With no DATASET, on the sample database."""
-    outcome = _run_experiment(flags, _create_comparison_factory(flags))
-    result, (caption, *notes) = flatten_single_result(outcome.report), outcome.report.text
+    result = _run_experiment("compare", flags).flatten_data()
+    caption, *notes = result.text
     for note in notes:
         print_notice(note)
     if flags["as_json"]:
-        print_json(result)
+        print_json(result.data)
     else:
-        click.echo(_format_result_line(result))
-        if "groups" in result:
-            click.echo(format_table(outcome.report.tables[1], "txt"), nl=False)
+        table = result.tables[0]
+        _, accuracy, correct_count, tested_count, *_ = table.rows[0]
+        parts = [f"{accuracy.mean:.2f}%" + f" ± {result.std:.2f}" * (accuracy.std is not None)]
+        parts.append(f"{correct_count:,} of {tested_count:,} correct")
+        if result.eer is not None:
+            parts += [f"EER {result.eer:.2f}%", f"AUC {100 * result.auc:.2f}%"]
+        click.echo("  ".join(parts))
+        if result.groups:
+            click.echo(format_table(result.tables[1], "txt"), nl=False)
         click.echo(caption)
-    _write_report(outcome, flags)
-
-
-def _format_result_line(result: dict[str, Any]) -> str:
-    is_leave_one_out = result.get("protocol", {}).get("kind") == "leave-one-out"
-    has_std = len(result["accuracies"]) > 1 and not is_leave_one_out
-    parts = [f"{result['accuracy']:.2f}%" + (f" ± {result['std']:.2f}" if has_std else "")]
-    if "correct" in result:
-        parts.append(f"{result['correct']:,} of {result['tested']:,} correct")
-    if result["eer"] is not None:
-        parts += [f"EER {result['eer']:.2f}%", f"AUC {100 * result['auc']:.2f}%"]
-    return "  ".join(parts)
+    _write_report(result, flags)
 
 
 @click.command("compare")
-@_create_variant_flag("papers")
+@_datasets_argument
+@_create_variant_flag(PAPER_VARIANT)
 @click.option("--curve", type=click.Choice(list(CURVES)), default="rank", show_default=True)
 @_pairs_flag
 @_scores_flag
 @options.tune_flag
 @_experiment_flags
 def run_compare_command(**flags: Any) -> None:
-    """Compare recipes on shared splits, with a paired test. Other flags apply to every variant."""
-    factory = _create_comparison_factory(flags)
-    _deliver_report(_run_experiment(flags, factory, has_five_methods=True), flags)
+    """Compare recipes on shared splits, with paired tests. Other flags apply to every variant."""
+    _deliver_report(_run_experiment("compare", flags, PAPER_VARIANT), flags)
 
 
 @click.command("verify")
-@_create_variant_flag("papers")
+@_datasets_argument
+@_create_variant_flag(PAPER_VARIANT)
 @click.option(
     "--far",
     type=float,
@@ -233,39 +149,32 @@ def run_compare_command(**flags: Any) -> None:
     metavar="X",
     help="The false accept rate, as a fraction, at which TAR and DIR are reported.",
 )
+@click.option(
+    "--development-where",
+    multiple=True,
+    metavar="FIELD=V[,V]",
+    help="Set the threshold on the images with this metadata, and test it on the others. "
+    "[default: a given split's validation partition]",
+)
+@click.option(
+    "--normalize-scores", is_flag=True, help="Standardise each probe's scores over the people."
+)
 @_scores_flag
 @options.tune_flag
 @_experiment_flags
 def run_verify_command(**flags: Any) -> None:
     """Measure EER, AUC, TAR and open-set DIR from each method's own scores."""
-    check_far(flags["far"])
-
-    def create_verification(recipes: tuple[Recipe, ...], protocol: SplitProtocol) -> Experiment:
-        return Verification(recipes, protocol, flags["far"], flags["tune"])
-
-    has_five_methods = not (flags["method"] or flags["recipe"])
-    _deliver_report(_run_experiment(flags, create_verification, has_five_methods), flags)
-
-
-def _parse_sweep_flags(flags: options.Flags) -> tuple[str, tuple[Any, ...]]:
-    arguments = [*flags["parameter"], *flags["perturbation"]]
-    if len(arguments) != 1:
-        raise click.UsageError("Give one --parameter NAME=V,V or one --perturbation KIND=V,V.")
-    name, separator, text = arguments[0].partition("=")
-    variable = name.strip().replace("-", "_")
-    if flags["perturbation"] and variable not in PERTURBATIONS:
-        raise WorkbenchError(
-            f"--perturbation must be one of {', '.join(PERTURBATIONS)}; got {name!r}."
-        )
-    return variable, parse_values(variable, text) if separator else get_default_values(variable)
+    default_variant = None if flags["method"] or flags["recipe"] else PAPER_VARIANT
+    _deliver_report(_run_experiment("verify", flags, default_variant), flags)
 
 
 @click.command("sweep")
+@options.optional_dataset
 @click.option(
     "--parameter",
     multiple=True,
     metavar="NAME=V,V...",
-    help="A recipe setting or train_per_person, and its values.",
+    help="A recipe setting, a plug-in's parameter or train_per_person, and its values.",
 )
 @click.option(
     "--perturbation",
@@ -279,33 +188,26 @@ def _parse_sweep_flags(flags: options.Flags) -> tuple[str, tuple[Any, ...]]:
 @_experiment_flags
 def run_sweep_command(**flags: Any) -> None:
     """Plot accuracy or EER against a parameter or a perturbation, with one curve per variant."""
-    variable, values = _parse_sweep_flags(flags)
-
-    def create_sweep(recipes: tuple[Recipe, ...], protocol: SplitProtocol) -> Experiment:
-        return Sweep(recipes, protocol, variable, values, flags["metric"])
-
-    _deliver_report(_run_experiment(flags, create_sweep), flags)
+    if len(flags["parameter"] + flags["perturbation"]) != 1:
+        raise click.UsageError("Give one --parameter NAME=V,V or one --perturbation KIND=V,V.")
+    flags |= {name: flags[name][0] for name in ("parameter", "perturbation") if flags[name]}
+    _deliver_report(_run_experiment("sweep", flags), flags)
 
 
 @click.command("tune")
+@options.optional_dataset
 @click.option("-o", "--output", type=options.PATH, metavar="FILE", help="Save the chosen recipe.")
+@click.option("--fold", type=int, metavar="N", help="The split to tune on. [default: 1]")
+@_single_variant_flag
 @_experiment_flags
-def run_tune_command(**flags: Any) -> None:
-    """Show auto-tune's grid of accuracies on the training images of the first split."""
-    _check_outputs(flags)
-    if output := flags["output"]:
+def run_tune_command(output: Path | None, **flags: Any) -> None:
+    """Show auto-tune's grid of accuracies on the training images of one split."""
+    if output:
         check_output_path(output, "recipe")
-    cache = FeatureCache()
-    with show_progress():
-        dataset, recipe = options.open_dataset_and_recipe(flags["source"], flags, cache)
-        protocol = create_protocol(flags, recipe.seed)
-        rows = protocol.create_splits(dataset)[0].train
-        result = get_final_result(search_grid(dataset, recipe, rows, cache))
-    if output and result.selected_recipe:
-        result.selected_recipe.save(output)
-    command = commands.format_tune_command(dataset, recipe, protocol, flags["source"])
-    report = add_tuning_context(result.create_report(), dataset, protocol, result.initial_recipe)
-    _deliver_report(_Outcome(report, dataset, command), flags)
+    result = _run_experiment("tune", flags)
+    if output:
+        Recipe(**result.data["recipe"]).save(output)
+    _deliver_report(result, flags)
 
 
 @click.command("reproduce")
@@ -316,10 +218,10 @@ def run_tune_command(**flags: Any) -> None:
 @options.json_flag
 def run_reproduce_command(paper: str, **flags: Any) -> None:
     """Rerun a paper's experiments on ORL, beside its published values."""
-    _check_outputs(flags)
-    experiment = Reproduction(paper, options.get_given_settings(flags).get("seed", 0))
+    if flags["out"]:
+        check_report_directory(flags["out"])
+    protocol = SplitProtocol(**options.get_given_settings(flags))
+    request, dataset = Request("reproduce", protocol=protocol, paper=paper), load_sample_dataset()
     with show_progress():
-        dataset = load_sample_dataset()
-        report = get_final_result(experiment.run(dataset))()
-    command = commands.format_experiment_command(experiment, dataset)
-    _deliver_report(_Outcome(report, dataset, command), flags)
+        report = compute_report(request, dataset, FeatureCache())
+    _deliver_report(ExperimentResult(request, report, dataset, []), flags)

@@ -11,15 +11,15 @@ from workbench.cli.output import print_notice
 from workbench.cli.runtime_options import add_runtime_flags
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import SPLIT_KINDS, SplitProtocol
+from workbench.evaluation.experiments.captions import get_import_notices
 from workbench.evaluation.experiments.commands import get_flag
-from workbench.evaluation.recipe_sets import apply_settings, find_unused_settings
+from workbench.evaluation.recipe_sets import apply_settings, get_recipe_notices
 from workbench.features.cache import FeatureCache
 from workbench.methods.parameters import Parameter, format_value
 from workbench.recognition.loading import load_source
 from workbench.recognition.recipe import PRESETS, SETTINGS, Recipe
-from workbench.recognition.resolution import get_fallback_notice, resolve_recipe
+from workbench.recognition.resolution import resolve_recipe
 from workbench.reporting.figure_options import WIDTHS, FigureOptions
-from workbench.utils.text import format_count
 
 type Decorator = Callable[[Any], Any]
 type Flags = Mapping[str, Any]
@@ -83,7 +83,7 @@ split_flags = combine_decorators(
         )
         for side in ("train", "test")
     ),
-    click.option("--group-by", metavar="FIELD", help="Report the accuracy per value of a field."),
+    click.option("--group-by", metavar="FIELD", help="Report the results per value of a field."),
 )
 report_flags = combine_decorators(
     click.option("--out", type=PATH, metavar="DIR", help="Write figures, tables and report.html."),
@@ -94,13 +94,6 @@ report_flags = combine_decorators(
     click.option("--no-caption", is_flag=True, help="Omit the caption of each figure."),
     click.option("--greyscale", "--grayscale", "grayscale", is_flag=True, help="Use no colour."),
 )
-
-# Each optional split flag, and the kinds of split that use it.
-_SPLIT_FLAG_KINDS = {
-    "train_per_person": ("random", "first"),
-    "repeats": ("random",),
-    "folds": ("k-fold",),
-}
 
 
 def get_given_settings(flags: Flags) -> dict[str, Any]:
@@ -121,14 +114,6 @@ def get_initial_recipe(flags: Flags) -> Recipe | None:
     return PRESETS[flags["preset"]][1] if flags.get("preset") else None
 
 
-def print_unused_split_flags(flags: Flags, kind: str) -> None:
-    for name, kinds in _SPLIT_FLAG_KINDS.items():
-        if flags.get(name) is not None and kind not in kinds:
-            print_notice(
-                f"The {kind} split does not use {get_flag(name)}; give --split {kinds[0]}."
-            )
-
-
 def create_figure_options(flags: Flags) -> FigureOptions:
     return FigureOptions(
         flags["figure_width"], not flags["no_title"], not flags["no_caption"], flags["grayscale"]
@@ -140,14 +125,8 @@ def _load_source(
 ) -> tuple[Dataset, Recipe | None]:
     label_options = {name: flags.get(name) for name in ("label_pattern", "label_column")}
     dataset, stored_recipe = load_source(source, finder, **label_options, **arguments)
-    for note in dataset.notes:
-        print_notice(note)
-    if dataset.skipped:
-        first = dataset.skipped[0]
-        print_notice(
-            f"Left out {format_count(len(dataset.skipped), 'item')}, such as {first.path} "
-            f"({first.reason}); the inspect command lists all."
-        )
+    for notice in get_import_notices(dataset):
+        print_notice(notice)
     return dataset, stored_recipe
 
 
@@ -157,37 +136,21 @@ def open_dataset(source: Path | None, flags: Flags, cache: FeatureCache | None =
     return _load_source(source, flags, finder, cache=cache)[0]
 
 
-def open_dataset_and_base_recipe(
-    source: Path | None, flags: Flags, cache: FeatureCache | None = None, is_training: bool = False
-) -> tuple[Dataset, Recipe]:
-    """Load `source`, and return the recipe that the flags modify: named, stored or default.
-
-    With `is_training`, a dataset too large to train on is refused before its images are read.
-    """
-    initial = get_initial_recipe(flags)
-    recipe = apply_settings(initial or Recipe(), get_given_settings(flags))
-    dataset, stored = _load_source(
-        source, flags, recipe.finder, cache=cache, training_recipe=recipe if is_training else None
-    )
-    return dataset, initial or stored or Recipe()
-
-
-def print_recipe_notices(recipes: list[Recipe], dataset: Dataset, flags: Flags) -> None:
-    """Print which flags no recipe uses, and why "auto" features fell back to Gabor."""
-    for name in find_unused_settings(recipes, get_given_settings(flags)):
-        subject = recipes[0].describe() if len(recipes) == 1 else "This set of recipes"
-        print_notice(f"{subject} has no use for {get_flag(name)}.")
-    for notice in {get_fallback_notice(recipe, dataset) for recipe in recipes}:
-        if notice:
-            print_notice(notice)
-
-
 def open_dataset_and_recipe(
     source: Path | None, flags: Flags, cache: FeatureCache | None = None, is_training: bool = False
 ) -> tuple[Dataset, Recipe]:
-    """Load `source` and apply the recipe flags. The recipe can still have "auto" features."""
-    dataset, base = open_dataset_and_base_recipe(source, flags, cache, is_training)
-    recipe = apply_settings(base, get_given_settings(flags))
+    """Load `source`, and apply the recipe flags to the named, stored or default recipe.
+
+    The recipe can still have "auto" features. With `is_training`, a dataset too large to train on
+    is refused before its images are read.
+    """
+    initial, settings = get_initial_recipe(flags), get_given_settings(flags)
+    recipe = apply_settings(initial or Recipe(), settings)
+    dataset, stored = _load_source(
+        source, flags, recipe.finder, cache=cache, training_recipe=recipe if is_training else None
+    )
+    recipe = apply_settings(initial or stored or Recipe(), settings)
     resolve_recipe(recipe, dataset)  # Attempts the download whose failure the notice reports.
-    print_recipe_notices([recipe], dataset, flags)
+    for notice in get_recipe_notices([recipe], dataset, settings):
+        print_notice(notice)
     return dataset, recipe

@@ -11,6 +11,8 @@ from workbench.utils.arrays import Array
 # Per recipe. Past this, impostor scores are summarized by weighted order statistics.
 MAX_IMPOSTOR_SCORES = 2_000_000
 
+_RATE_TOLERANCE = 1 + 1e-12  # A rate that equals its limit can exceed it by rounding.
+
 
 @dataclass(frozen=True, eq=False)
 class RocCurve:
@@ -35,7 +37,7 @@ class RocCurve:
 
     def get_tar(self, max_far: float) -> float:
         """Return the highest TAR of a threshold whose FAR is at most `max_far`."""
-        return float(self.tar[self.far <= max_far * (1 + 1e-12)].max())
+        return float(self.tar[self.far <= max_far * _RATE_TOLERANCE].max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +54,9 @@ class ScoreSet:
 
     @classmethod
     def from_matrix(
-        cls, scores: Array, true_columns: Array, max_count: int = MAX_IMPOSTOR_SCORES
+        cls, scores: Array, is_genuine: Array, max_count: int = MAX_IMPOSTOR_SCORES
     ) -> ScoreSet:
         """Split a probe-by-person matrix, keeping at most `max_count` impostor scores."""
-        is_genuine = np.arange(scores.shape[1]) == true_columns[:, None]
         genuine, impostor = scores[is_genuine], scores[~is_genuine]
         if len(impostor) <= max_count:
             return cls(genuine, impostor)
@@ -82,31 +83,51 @@ class ScoreSet:
     def impostor_total(self) -> int:
         return int(self.get_impostor_counts().sum())
 
+    def compute_error_rates(self, thresholds: Array | float) -> tuple[Array, Array]:
+        """Return the FMR and FNMR of accepting scores above `thresholds`; NaN without scores."""
+        counts = self.get_impostor_counts()
+        if self.impostor_counts is not None:
+            counts = counts[np.argsort(self.impostor)]
+        cumulative = np.r_[0, counts.cumsum()]
+        rejected_counts = cumulative[np.sort(self.impostor).searchsorted(thresholds, "right")]
+        missed_counts = np.sort(self.genuine).searchsorted(thresholds, "right")
+        return (
+            100 * (cumulative[-1] - rejected_counts) / (cumulative[-1] or np.nan),
+            100 * missed_counts / (len(self.genuine) or np.nan),
+        )
+
+    def find_far_threshold(self, max_far: float) -> float:
+        """Return the lowest threshold whose FMR is at most `max_far`."""
+        thresholds = np.unique(self.impostor)
+        is_within_limit = self.compute_error_rates(thresholds)[0] <= max_far * _RATE_TOLERANCE
+        return float(thresholds[is_within_limit.argmax()])
+
+    def find_eer_threshold(self) -> float:
+        """Return the threshold, midway between two scores, with the most equal FMR and FNMR."""
+        values = np.unique(np.r_[self.genuine, self.impostor])
+        thresholds = np.r_[(values[:-1] + values[1:]) / 2, values[-1]]
+        fmr, fnmr = self.compute_error_rates(thresholds)
+        return float(thresholds[np.abs(fmr - fnmr).argmin()])
+
     @cached_property
     def roc(self) -> RocCurve | None:
         """The exact ROC curve, or None without scores of both kinds.
 
         The curve only bends at a genuine score, so it has two vertices for each distinct one:
-        for a threshold just above it, and equal to it.
+        for a threshold equal to it, and just below it.
         """
         if not len(self.genuine) or not len(self.impostor):
             return None
-        genuine = np.sort(self.genuine)
-        thresholds = np.unique(genuine)[::-1]
-        if self.impostor_counts is None:
-            impostor, cumulative = np.sort(self.impostor), np.arange(len(self.impostor) + 1)
-        else:
-            order = np.argsort(self.impostor)
-            impostor = self.impostor[order]
-            cumulative = np.r_[0, self.impostor_counts[order].cumsum()]
+        values = np.unique(self.genuine)[::-1]
+        thresholds = np.column_stack([values, np.nextafter(values, -np.inf)]).ravel()
+        fmr, fnmr = self.compute_error_rates(thresholds)
+        return RocCurve(np.r_[0, fmr, 100], np.r_[0, 100 - fnmr, 100])
 
-        def count_rejected(scores: Array) -> Array:
-            above, equal = scores.searchsorted(thresholds, "right"), scores.searchsorted(thresholds)
-            return np.r_[len(scores), np.column_stack([above, equal]).ravel(), 0]
 
-        false_accepts = cumulative[-1] - cumulative[count_rejected(impostor)]
-        true_accepts = len(genuine) - count_rejected(genuine)
-        return RocCurve(100 * false_accepts / cumulative[-1], 100 * true_accepts / len(genuine))
+def standardize_rows(scores: Array) -> Array:
+    """Return each probe's scores with zero mean and unit deviation over the enrolled people."""
+    deviations = scores.std(axis=1, keepdims=True)
+    return (scores - scores.mean(axis=1, keepdims=True)) / np.where(deviations, deviations, 1)
 
 
 def compute_open_set_curve(

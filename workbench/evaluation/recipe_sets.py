@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from workbench.datasets.dataset import Dataset
 from workbench.methods.parameters import KERNELS
 from workbench.methods.registry import METHODS, PAPER_METHODS
 from workbench.recognition.equivalence import create_paper_recipe
 from workbench.recognition.recipe import GENERAL_SETTINGS, SETTINGS, Recipe
+from workbench.recognition.resolution import get_fallback_notice
 from workbench.utils.errors import WorkbenchError
 
 PAPER_VARIANT = "papers"
@@ -28,13 +30,16 @@ def create_kernel_recipes(recipe: Recipe) -> list[Recipe]:
     ]
 
 
-def uses_setting(recipe: Recipe, name: str) -> bool:
-    """Return whether the method and kernel of `recipe` depend on the setting `name`."""
-    return recipe.uses_setting(name)
-
-
-def find_unused_settings(recipes: Sequence[Recipe], names: Iterable[str]) -> list[str]:
-    return [name for name in names if not any(uses_setting(recipe, name) for recipe in recipes)]
+def get_recipe_notices(
+    recipes: Sequence[Recipe], dataset: Dataset, setting_names: Iterable[str]
+) -> list[str]:
+    """Return which given settings no recipe uses, and why "auto" features fell back to Gabor."""
+    subject = recipes[0].describe() if len(recipes) == 1 else "This set of recipes"
+    return [
+        f"{subject} has no use for --{name.replace('_', '-')}."
+        for name in setting_names
+        if not any(recipe.uses_setting(name) for recipe in recipes)
+    ] + list(filter(None, {get_fallback_notice(recipe, dataset) for recipe in recipes}))
 
 
 def apply_settings(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
@@ -78,8 +83,3 @@ def parse_variants(
         else:
             recipes.append(parse_variant(text, base, shared_settings))
     return recipes
-
-
-def check_shared_finder(recipes: Sequence[Recipe], finder: str) -> None:
-    if any(recipe.finder != finder for recipe in recipes):
-        raise WorkbenchError("The recipes share one set of faces; choose its finder with --finder.")

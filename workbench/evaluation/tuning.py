@@ -21,7 +21,6 @@ from workbench.recognition.training.feature_matrix import FeatureMatrix
 from workbench.recognition.training.fit import create_training_set, fit_training_set
 from workbench.recognition.training.fitted_model import FittedModel
 from workbench.recognition.training.memory import check_memory
-from workbench.reporting.report import HeatMap, Report
 from workbench.utils.arrays import Array, group_indices
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.parallel import map_parallel
@@ -59,10 +58,6 @@ class GridSearchResult:
     initial_accuracy: float
     selected_recipe: Recipe | None = None
 
-    def get_recipe(self, row: int, column: int) -> Recipe:
-        row_steps, column_steps = list(self.rows.steps.values()), list(self.columns.steps.values())
-        return self.initial_recipe.changed(**row_steps[row], **column_steps[column])
-
     @property
     def summary(self) -> str:
         if self.selected_recipe is None:
@@ -78,33 +73,11 @@ class GridSearchResult:
             f"{self.initial_accuracy:.1f}%."
         )
 
-    def create_report(self) -> Report:
-        rows, columns = list(self.rows.steps), list(self.columns.steps)
-        method = f"Scored by {self.validation} on the training images only."
-        heat_map = HeatMap(
-            f"Auto-tune of {self.initial_recipe.title}",
-            self.accuracy,
-            columns,
-            rows,
-            self.columns.title,
-            self.rows.title,
-            "Accuracy (%)",
-            f"Starting from {self.initial_recipe.describe()}. {method}",
-        )
-        cells = self.accuracy.tolist()
-        return Report(
-            "Auto-tune",
-            (self.summary, method),
-            (heat_map.to_table(),),
-            (heat_map,),
-            (self.initial_recipe.as_dict(),),
-            {
-                "rows": rows,
-                "columns": columns,
-                "accuracy": [[None if np.isnan(cell) else cell for cell in row] for row in cells],
-                "recipe": self.selected_recipe and self.selected_recipe.as_dict(),
-            },
-        )
+
+def get_cell_recipe(recipe: Recipe, row: int, column: int) -> Recipe:
+    """Return `recipe` with the settings of one cell of its method's grid."""
+    rows, columns = (list(axis.steps.values()) for axis in METHODS[recipe.method].tuning_grid or ())
+    return recipe.changed(**rows[row], **columns[column])
 
 
 def sample_rows(labels: Array, groups: Array, seed: int) -> Array:
@@ -227,7 +200,7 @@ def search_grid(
     result = GridSearchResult(
         resolved, *axes, np.full(shape, np.nan), validator.name + sample_text, 100 * initial.mean()
     )
-    grid = [[result.get_recipe(i, j) for j in range(shape[1])] for i in range(shape[0])]
+    grid = [[get_cell_recipe(resolved, i, j) for j in range(shape[1])] for i in range(shape[0])]
     # The closed form holds a second matrix as large as the factor.
     fit_count = check_memory(len(dataset), len(dataset.people), grid[-1][0], len(rows))
     cells: list[Array | None] = []
@@ -243,18 +216,27 @@ def search_grid(
         and best.mean() > initial.mean()
         and compute_sign_test(best, initial, validator.tested_groups) < SIGNIFICANCE_LEVEL
     )
-    selected = result.get_recipe(*divmod(best_index, shape[1])) if is_better else resolved
+    selected = get_cell_recipe(resolved, *divmod(best_index, shape[1])) if is_better else resolved
     yield replace(result, selected_recipe=selected)
+
+
+def run_auto_tune(
+    dataset: Dataset, recipe: Recipe, rows: Array, cache: FeatureCache | None = None
+) -> tuple[Recipe, str]:
+    """Return the tuned recipe, or else `recipe`, and a phrase that says which it is."""
+    if (spec := METHODS.get(recipe.method)) and spec.tuning_grid is None:
+        return recipe, "not tuned, because it declares no parameters to tune"
+    try:
+        result = get_final_result(search_grid(dataset, recipe, rows, cache))
+    except EmptyTestSetError:
+        return recipe, "not tuned, because no person has two distinct training images"
+    selected = result.selected_recipe or recipe
+    if selected == result.initial_recipe:
+        return selected, "auto-tune found no significantly better settings"
+    return selected, f"tuned to {selected.describe()}"
 
 
 def tune_recipe(
     dataset: Dataset, recipe: Recipe, rows: Array, cache: FeatureCache | None = None
 ) -> Recipe:
-    """Return the tuned recipe; `recipe` itself if it has no grid or nothing can be held out."""
-    if (spec := METHODS.get(recipe.method)) and spec.tuning_grid is None:
-        return recipe
-    try:
-        result = get_final_result(search_grid(dataset, recipe, rows, cache))
-    except EmptyTestSetError:
-        return recipe
-    return result.selected_recipe or recipe
+    return run_auto_tune(dataset, recipe, rows, cache)[0]

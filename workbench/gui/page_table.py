@@ -56,16 +56,13 @@ SECTIONS = (
     Section("Results", "mdi6.checkbox-marked-circle-outline", (
         PageSpec("results", "Results", "pages.results", "ResultsPage"),
         PageSpec("verification", "Verification", "pages.verification", "VerificationPage"),
-        PageSpec("verifier", "Verifier", "pages.verifier", "VerifierPage"),
     )),
     Section("Compare", "mdi6.scale-balance", (
         PageSpec("side-by-side", "Side by side", "pages.side_by_side", "SideBySidePage"),
         PageSpec("experiments", "Experiments", "pages.experiments", "ExperimentsPage"),
-        PageSpec("sweeps", "Sweeps", "pages.sweeps", "SweepsPage"),
-        PageSpec("tuning", "Auto-tune", "pages.tuning", "TuningPage", (
+        PageSpec("sweeps", "Sweeps and auto-tune", "pages.sweeps", "SweepsPage", (
             PageCommand("Auto-tune", "start_search", shortcut="Ctrl+T", icon="mdi6.auto-fix"),
         )),
-        PageSpec("papers", "Papers", "pages.papers", "PapersPage"),
         PageSpec("runs", "Runs", "pages.runs", "RunsPage"),
     )),
     Section("Identify", "mdi6.face-recognition", (

@@ -1,84 +1,108 @@
 """Running an experiment in the background, and the history of finished runs."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
-from workbench.app.events import Event
-from workbench.app.jobs import JobScope, Publish, publish_all
+from workbench.app.experiments.recipe_set import RecipeSet
+from workbench.app.jobs import BackgroundValue, Publish
 from workbench.app.state import AppState
 from workbench.app.workspace import Run
 from workbench.datasets.dataset import Dataset
-from workbench.evaluation.experiments.experiment import Experiment
+from workbench.datasets.splits import SplitProtocol
+from workbench.evaluation.experiments.execution import run_request
+from workbench.evaluation.experiments.pairs import find_pair_rows
+from workbench.evaluation.experiments.request import Request
 from workbench.reporting.report import Report
 from workbench.reporting.serialization import serialize_report
 from workbench.utils.errors import WorkbenchError
 
+# A report, and for a finished experiment its entry in the history.
+type _Outcome = tuple[Report, Run | None]
 
-def _find_listed_people(experiment: Experiment, dataset: Dataset) -> tuple[str, ...]:
+
+def create_request(state: AppState, kind: str, repeats: int = 1, **options: Any) -> Request:
+    """Return a request for the compared recipes, on the split that the window trains on."""
+    recipes, protocol = state.get_shared(RecipeSet).get_recipes(), state.protocol
+    if state.dataset and protocol.resolve_kind(state.dataset) == "random":
+        protocol = replace(protocol, repeats=repeats)
+    if kind == "pairs":
+        protocol = SplitProtocol()  # So that another split does not make the result stale.
+    return Request(kind, tuple(recipes), protocol, titles=tuple(recipes.values()), **options)
+
+
+def _find_listed_people(request: Request, dataset: Dataset) -> tuple[str, ...]:
     """Return the people of a pair list, which can spell them as their file names do."""
-    from workbench.evaluation.experiments.pairs import PairVerification, find_pair_rows
-
-    if not isinstance(experiment, PairVerification):
-        return ()
-    folds = find_pair_rows(dataset, experiment.pair_list)
+    folds = find_pair_rows(dataset, request.pair_list) if request.pair_list else []
     return tuple(sorted({dataset.names[row] for rows in folds for row in rows.flat if row >= 0}))
 
 
-class ExperimentRunner:
-    """Holds the latest report of one page, which is partial until `is_complete`.
+@dataclass(frozen=True, eq=False)
+class _Submission:
+    """One press of Run. It equals no other, so an unchanged request runs again."""
 
-    An experiment on the open dataset joins the run history when it finishes, and its report is
-    dropped when the dataset changes. With `uses_open_dataset` false, neither happens.
+    request: Request
+    dataset: Dataset
+    title: str
+
+
+class ExperimentRunner:
+    """Runs requests on the open dataset. A finished experiment joins the history.
+
+    The user starts each run, so it continues behind a closed page.
     """
 
-    def __init__(self, state: AppState, job_key: str, uses_open_dataset: bool = True) -> None:
-        self._state, self._job_key, self._uses_open_dataset = state, job_key, uses_open_dataset
-        self.changed: Event[*tuple[()]] = Event()
-        self.clear_report()
-        if uses_open_dataset:
-            state.dataset_changed.connect(self.clear_report)
-
-    def clear_report(self) -> None:
-        self.experiment: Experiment | None = None
-        self.report: Report | None = None
-        self.is_complete = False
+    def __init__(self, state: AppState, job_key: str) -> None:
+        self._state = state
+        self.value: BackgroundValue[_Submission, _Outcome] = BackgroundValue(
+            state.jobs, job_key, self._compute_outcome, self._on_result, is_incremental=True
+        )
+        state.dataset_changed.connect(self.value.clear)
 
     @property
-    def is_running(self) -> bool:
-        return self._state.jobs.is_active(self._job_key)
+    def report(self) -> Report | None:
+        """The latest report, which can be partial."""
+        return self.value.latest[0] if self.value.latest else None
 
-    def start_run(self, experiment: Experiment, dataset: Dataset | None, title: str = "") -> None:
-        """Run `experiment`; `title` names it in the history."""
-        state, cache = self._state, self._state.cache
-        runs: list[Run] = []
+    @property
+    def request(self) -> Request | None:
+        """The request of `report`."""
+        return self.value.latest_argument.request if self.value.latest_argument else None
 
-        def run_experiment(publish: Publish[Report]) -> Report:
-            report = publish_all(experiment.run(dataset, cache), publish)  # type: ignore[arg-type]
-            if self._uses_open_dataset and dataset is not None:
-                values = experiment.as_dict(), serialize_report(report), dataset.fingerprint
-                people = _find_listed_people(experiment, dataset)
-                runs.append(Run(title or experiment.title, *values, people=people))
-            return report
+    def start_run(self, request: Request, title: str = "") -> None:
+        """Run `request`; `title` names it in the history."""
+        if dataset := self._state.dataset:
+            self.value.request(_Submission(request, dataset, title or request.title))
 
-        def show_report(report: Report, is_complete: bool = False) -> None:
-            self.experiment, self.report, self.is_complete = experiment, report, is_complete
-            self.changed.emit()
+    def _compute_outcome(self, submission: _Submission, publish: Publish[_Outcome]) -> _Outcome:
+        request, dataset = submission.request, submission.dataset
+        for build in run_request(request, dataset, self._state.cache):
+            publish(lambda: (build(), None))  # noqa: B023
+        report = build()
+        if request.kind in ("tune", "reproduce"):
+            return report, None
+        values = request.as_dict(), serialize_report(report), dataset.fingerprint
+        return report, Run(submission.title, *values, people=_find_listed_people(request, dataset))
 
-        def on_result(report: Report) -> None:
-            for run in runs:
-                state.add_run(replace(run, title=create_unique_title(state, run.title)))
-            show_report(report, is_complete=True)
-
-        scope = JobScope.DATASET if self._uses_open_dataset else JobScope.SESSION
-        state.jobs.submit_incremental(
-            self._job_key, run_experiment, on_result, show_report, scope=scope
-        )
+    def _on_result(self) -> None:
+        if self.value.current and (run := self.value.current[1]):
+            self._state.add_run(replace(run, title=_create_unique_title(self._state, run.title)))
 
 
-def create_unique_title(state: AppState, title: str) -> str:
+def _create_unique_title(state: AppState, title: str) -> str:
     titles = {run.title for run in state.runs}
     candidates = (f"{title} ({number})" for number in range(2, len(titles) + 2))
     return title if title not in titles else next(each for each in candidates if each not in titles)
+
+
+def restore_request(run: Run, dataset: Dataset) -> Request:
+    """Return the request of `run`; raise `WorkbenchError` if it would now give other results."""
+    request = Request(**run.experiment)
+    if run.fingerprint != dataset.fingerprint:
+        raise WorkbenchError("The faces have changed since this run; rerun it first.")
+    if run.report["data"].get("code_hashes", request.code_hashes) != request.code_hashes:
+        raise WorkbenchError("The code of a plug-in has changed since this run; rerun it first.")
+    return request
 
 
 def rename_run(state: AppState, run_id: str, title: str) -> None:

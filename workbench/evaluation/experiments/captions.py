@@ -1,23 +1,21 @@
-"""Titles and captions that name the dataset, split, features, network and kernel of a result."""
+"""Titles and captions that name the dataset, split, pixels, features and kernel of a result."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
 
 from workbench.datasets.dataset import Dataset
-from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation.recipe_sets import uses_setting
+from workbench.datasets.supplied import describe_pixels
 from workbench.features.preprocessing import PREPROCESSOR_TITLES
 from workbench.methods.parameters import KERNELS, format_value
 from workbench.recognition.recipe import GENERAL_SETTINGS, Recipe
 from workbench.recognition.resolution import get_recipe_extractors, requires_network
-from workbench.reporting.report import Report
 from workbench.utils.errors import WorkbenchError
+from workbench.utils.text import format_count
 
-_ALWAYS_NAMED = ("features", "kernel", "degree")
+_ALWAYS_NAMED = ("features", "mirror", "kernel", "degree")
 _NOT_NAMED = ("method", "seed", "false_accept")
-_INPUT_SETTINGS = ("features", "preprocess", "image_size")
+_INPUT_SETTINGS = ("features", "preprocess", "image_size", "normalize")
 
 
 def _format_setting(recipe: Recipe, name: str, value: Any) -> str:
@@ -25,11 +23,13 @@ def _format_setting(recipe: Recipe, name: str, value: Any) -> str:
         case "features":
             return f"{recipe.features_title} features"
         case "kernel":
-            return f"{KERNELS[value]} kernel"
+            return f"{KERNELS[value] if recipe.kernel else value} kernel"
         case "preprocess":
             return "no preprocessing" if value == "none" else PREPROCESSOR_TITLES[value]
         case "mirror":
             return "mirror" if value else "no mirror"
+        case "normalize":
+            return "unit length" if value else "own length"
     return f"{name} {value:g}" if isinstance(value, float) else f"{name} {format_value(value)}"
 
 
@@ -41,11 +41,11 @@ def _get_phrases(recipe: Recipe, omitted: Collection[str] = ()) -> dict[str, str
         for name, value in recipe.as_dict().items()
         if (name in changes or name in _ALWAYS_NAMED)
         and name not in (*_NOT_NAMED, *omitted)
-        and uses_setting(recipe, name)
+        and recipe.uses_setting(name)
     }
 
 
-def get_network_name(recipes: Sequence[Recipe]) -> str | None:
+def _get_network_name(recipes: Sequence[Recipe]) -> str | None:
     """Return the name of the embedding network, if one of the resolved `recipes` uses it."""
     for recipe in recipes:
         if requires_network(recipe):
@@ -61,7 +61,7 @@ def get_network_name(recipes: Sequence[Recipe]) -> str | None:
 
 def describe_recipe(recipe: Recipe) -> str:
     """Return a text such as "KDCV, Deep features, Gaussian kernel, network SFace"."""
-    network = get_network_name([recipe])
+    network = _get_network_name([recipe])
     phrases = [recipe.title, *_get_phrases(recipe).values()]
     return ", ".join([*phrases, f"network {network}"] if network else phrases)
 
@@ -76,11 +76,20 @@ def create_titles(recipes: Sequence[Recipe], custom_titles: Sequence[str] = ()) 
         phrases = [recipe.title]
         for name, value in recipe.as_dict().items():
             peers = (r for r in recipes if name in _INPUT_SETTINGS or r.method == recipe.method)
-            is_implied = name in _INPUT_SETTINGS and value in (None, "none")
+            is_implied = name in _INPUT_SETTINGS and value in (None, "none", False)
             if not is_implied and any(peer.as_dict()[name] != value for peer in peers):
                 phrases.append(_format_setting(recipe, name, value).removesuffix(f" {name}"))
         titles.append((custom_titles[index] if custom_titles else "") or ", ".join(phrases))
     return make_titles_unique(titles)
+
+
+def get_import_notices(dataset: Dataset) -> list[str]:
+    """Return the notes of the import, and a sentence on the files that it left out."""
+    return [*dataset.notes] + [
+        f"Left out {format_count(len(dataset.skipped), 'item')}, such as {first.path} "
+        f"({first.reason}); the inspect command lists all."
+        for first in dataset.skipped[:1]
+    ]
 
 
 def make_titles_unique(titles: Sequence[str]) -> list[str]:
@@ -95,6 +104,18 @@ def make_titles_unique(titles: Sequence[str]) -> list[str]:
     return unique
 
 
+def _describe_inputs(dataset: Dataset, recipes: Sequence[Recipe]) -> list[str]:
+    """Return each distinct series of changes to the pixels, with the features that it feeds."""
+    features_by_text: dict[str, dict[str, None]] = {}
+    for recipe in recipes:
+        text = describe_pixels(dataset, recipe.features, recipe.image_dimensions)
+        features_by_text.setdefault(text, {})[recipe.features_title] = None
+    return [
+        f"Input to {' and '.join(names)}: {text}" if len(features_by_text) > 1 else f"Input: {text}"
+        for text, names in features_by_text.items()
+    ]
+
+
 def create_caption(
     dataset: Dataset,
     split_text: str,
@@ -107,17 +128,19 @@ def create_caption(
 
     If it varies settings, `omitted` has their names and `variants` the resulting recipes.
     """
+    omitted = [*omitted, "image_size"] if dataset.has_images else [*omitted, "mirror"]
     phrases = [_get_phrases(recipe, omitted) for recipe in recipes]
+    titles = titles or create_titles(recipes)
     shared = {
         name: phrase
         for name, phrase in phrases[0].items()
         if name in GENERAL_SETTINGS and all(own.get(name) == phrase for own in phrases)
     }
     shared_phrases = list(shared.values())
-    if network := get_network_name(variants or recipes):
+    if network := _get_network_name(variants or recipes):
         shared_phrases.append(f"network {network}")
     titles_by_details: dict[str, list[str]] = {}
-    for title, own in zip(titles or create_titles(recipes), phrases, strict=True):
+    for title, own in zip(titles, phrases, strict=True):
         title_phrases = title.split(", ")
         details = ", ".join(
             phrase
@@ -129,6 +152,7 @@ def create_caption(
     shared_text = ", ".join(shared_phrases)
     sentences = [
         "; ".join(filter(None, [f"{dataset.title}, {dataset.describe()}", split_text])),
+        *_describe_inputs(dataset, variants or recipes),
         shared_text[:1].upper() + shared_text[1:],
         *(
             f"{' and '.join(names)}: {details}" if details else names[0]
@@ -136,18 +160,3 @@ def create_caption(
         ),
     ]
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
-
-
-def add_tuning_context(
-    report: Report, dataset: Dataset, protocol: SplitProtocol, recipe: Recipe
-) -> Report:
-    """Return an auto-tune `report` whose text, tables and figures name the data and the split."""
-    split_text = f"the first training set of {protocol.describe(dataset)}"
-    caption = create_caption(dataset, split_text, [recipe], omitted=recipe.parameters)
-    return replace(
-        report,
-        text=[*report.text, caption],
-        tables=[replace(table, caption=caption) for table in report.tables],
-        figures=[replace(figure, caption=caption) for figure in report.figures],
-        data=report.data | {"split": split_text, "fingerprint": dataset.fingerprint},
-    )

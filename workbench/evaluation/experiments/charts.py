@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from workbench.evaluation import statistics
-from workbench.evaluation.metrics import RocCurve, ScoreSet
-from workbench.evaluation.split_runner import Rates
+from workbench.evaluation.metrics import RocCurve
+from workbench.evaluation.results import Evaluation, Rates
 from workbench.reporting.report import Chart, Estimate, Series, Table, find_best_cells
 from workbench.reporting.styles import Style, get_curve_style
 from workbench.utils.arrays import Array
@@ -35,7 +35,7 @@ def create_band_series(label: str, style: Style, points: Mapping[Any, Rates]) ->
 def create_grid_table(
     title: str,
     axis_label: str,
-    cells: Mapping[str, Mapping[Any, Estimate | float]],
+    cells: Mapping[str, Mapping[Any, Estimate | float | None]],
     caption: str,
     is_higher_better: bool = True,
 ) -> Table:
@@ -100,9 +100,10 @@ def create_det_chart(
     )
 
 
-def _create_log_far_chart(
+def create_log_far_chart(
     title: str, y_label: str, curves: Sequence[LabeledCurve], impostor_count: int, caption: str
 ) -> Chart:
+    """Return a true accept rate against a logarithmic FAR of `impostor_count` scores."""
     min_far, series = _get_axis_minimum(impostor_count), []
     for label, style, roc in curves:
         is_shown = roc.far > min_far
@@ -112,34 +113,19 @@ def _create_log_far_chart(
     return Chart(title, x_label, y_label, series, "log", x_limits=limits, caption=caption)
 
 
-def create_roc_chart(
-    curves: Sequence[LabeledCurve], impostor_count: int, caption: str = ""
-) -> Chart:
-    """Return TAR against a logarithmic FAR."""
-    labeled = [(f"{title} (AUC {100 * roc.auc:.2f}%)", style, roc) for title, style, roc in curves]
-    return _create_log_far_chart(
-        "ROC curve", "True accept rate (%)", labeled, impostor_count, caption
-    )
-
-
-def create_open_set_chart(curves: Sequence[LabeledCurve], probe_count: int, caption: str) -> Chart:
-    """Return DIR against a logarithmic FAR, which is measured on `probe_count` strangers."""
-    return _create_log_far_chart(
-        "Open-set identification", "DIR at rank 1 (%)", curves, probe_count, caption
-    )
-
-
 def create_verification_charts(
-    score_sets: Sequence[tuple[str, Style, ScoreSet]], caption: str
+    evaluations: Mapping[str, Evaluation], styles: Mapping[str, Style], caption: str
 ) -> list[Chart]:
-    """Return the DET and ROC overlays, or nothing if there are no impostor scores."""
-    curves = [(title, style, scores.roc) for title, style, scores in score_sets if scores.roc]
-    if not curves:
+    """Return the DET and ROC overlays, or nothing without scores of both kinds."""
+    rocs = {title: each.scores.roc for title, each in evaluations.items()}
+    if not (curves := [(title, styles[title], roc) for title, roc in rocs.items() if roc]):
         return []
-    scores = score_sets[0][2]
+    scores = evaluations[curves[0][0]].scores
+    labeled = [(f"{title} (AUC {100 * roc.auc:.2f}%)", style, roc) for title, style, roc in curves]
+    count = scores.impostor_total
     return [
-        create_det_chart(curves, len(scores.genuine), scores.impostor_total, caption),
-        create_roc_chart(curves, scores.impostor_total, caption),
+        create_det_chart(curves, len(scores.genuine), count, caption),
+        create_log_far_chart("ROC curve", "True accept rate (%)", labeled, count, caption),
     ]
 
 

@@ -10,22 +10,14 @@ from typing import Any
 
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import SplitProtocol, format_conditions
-from workbench.evaluation.experiments.comparison import Comparison
-from workbench.evaluation.experiments.experiment import (
-    Experiment,
-    RecipeExperiment,
-    SplitExperiment,
-)
-from workbench.evaluation.experiments.pairs import PairVerification
-from workbench.evaluation.experiments.papers import Reproduction
-from workbench.evaluation.experiments.sweeps import Sweep, format_values
-from workbench.evaluation.experiments.verification import DEFAULT_FAR, Verification
+from workbench.evaluation.experiments.request import KIND_OPTIONS, Request
 from workbench.evaluation.perturbations import PERTURBATIONS
 from workbench.evaluation.recipe_sets import (
     PAPER_VARIANT,
     apply_settings,
     create_default_variants,
 )
+from workbench.evaluation.sweep_variables import format_values
 from workbench.features.embedding import get_embedding_model
 from workbench.methods.parameters import format_value
 from workbench.recognition.plugins import get_loaded_plugin_paths
@@ -57,6 +49,8 @@ def _get_setting_arguments(settings: Mapping[str, Any]) -> list[str]:
     for name, value in settings.items():
         if isinstance(value, bool):
             words.append(get_flag(name if value else f"no_{name}"))
+        elif isinstance(value, tuple):
+            words += [word for text in format_conditions(value) for word in (get_flag(name), text)]
         else:
             words += [get_flag(name), format_value(value)]
     return words
@@ -73,25 +67,26 @@ def _get_dataset_arguments(dataset: Dataset, source: Path | None, has_recipe: bo
 
 
 def _get_protocol_arguments(dataset: Dataset, protocol: SplitProtocol) -> list[str]:
-    kind, words = protocol.resolve_kind(dataset), []
-    if kind not in ("metadata", SplitProtocol().resolve_kind(dataset)) or kind == "given":
-        words += ["--split", kind]
-    if kind in ("random", "first") and protocol.train_per_person:
-        words += ["--train-per-person", str(protocol.train_per_person)]
-    if kind == "random":
-        words += ["--repeats", str(protocol.repeats)]
-    if kind == "k-fold":
-        words += ["--folds", str(protocol.folds)]
-    for name in ("train_where", "test_where"):
-        for condition in format_conditions(getattr(protocol, name)):
-            words += [get_flag(name), condition]
-    return [*words, "--group-by", protocol.group_by] if protocol.group_by else words
+    kind = protocol.resolve_kind(dataset)
+    is_implied = kind != "given" and kind in ("metadata", SplitProtocol().resolve_kind(dataset))
+    settings = {
+        "split": not is_implied and kind,
+        "train_per_person": kind in ("random", "first") and protocol.train_per_person,
+        "repeats": kind == "random" and protocol.repeats,
+        "folds": kind == "k-fold" and protocol.folds,
+    } | {name: getattr(protocol, name) for name in ("train_where", "test_where", "group_by")}
+    return _get_setting_arguments({name: value for name, value in settings.items() if value})
+
+
+def _has_flags(recipe: Recipe) -> bool:
+    """Return whether flags give every setting of `recipe`; a plug-in's parameters have none."""
+    return not recipe.code_hashes or recipe.get_changes().keys() <= GENERAL_SETTINGS.keys()
 
 
 def _get_variant_arguments(recipes: Sequence[Recipe], seed: int, has_default: bool) -> list[str]:
     """Return flags for the shared settings, and a --variant per recipe unless they are implied."""
     first = recipes[0]
-    if len(recipes) == 1 and first.seed == seed and not has_default:
+    if len(recipes) == 1 and first.seed == seed and not has_default and _has_flags(first):
         return _get_setting_arguments(first.get_changes())
     shared = {
         name: value
@@ -126,78 +121,47 @@ def _format_dataset_command(
     return format_command_line(name, *source_words, *words, *get_runtime_arguments(needs_network))
 
 
-def _get_experiment_arguments(experiment: RecipeExperiment) -> list[str]:
-    words: list[str] = []
-    match experiment:
-        case Comparison() if experiment.curve != "rank":
-            words += ["--curve", experiment.curve]
-        case Verification() if experiment.far != DEFAULT_FAR:
-            words += ["--far", str(experiment.far)]
-        case Sweep():
-            flag = "--perturbation" if experiment.variable in PERTURBATIONS else "--parameter"
-            words += [flag, f"{experiment.variable}={format_values(experiment.values)}"]
-            words += ["--metric", experiment.metric] if experiment.metric != "accuracy" else []
-        case PairVerification():
-            words += ["--pairs", str(experiment.pair_list.path or experiment.pair_list.file_name)]
-    if isinstance(experiment, Comparison | Verification) and experiment.tune:
-        words.append("--tune")
-    return words
-
-
-def uses_groups(experiment: Experiment, dataset: Dataset) -> bool:
-    """Return whether `group_by` affects the report or the splits of `experiment`."""
-    return isinstance(experiment, Comparison) or (
-        isinstance(experiment, SplitExperiment)
-        and experiment.protocol.resolve_kind(dataset) == "leave-one-value-out"
+def format_request_command(request: Request, dataset: Dataset, source: Path | None = None) -> str:
+    name, recipes, protocol = request.kind, request.recipes, request.protocol
+    if name == "reproduce":
+        seed_words = ["--seed", str(protocol.seed)] if protocol.seed else []
+        return format_command_line(name, request.paper, *seed_words)
+    if pair_list := request.pair_list:
+        seed, words = recipes[0].seed, ["--pairs", str(pair_list.path or pair_list.file_name)]
+    else:
+        protocol = protocol if request.uses_groups else replace(protocol, group_by=None)
+        seed, words = protocol.seed, _get_protocol_arguments(dataset, protocol)
+    command: str = name
+    if name in ("compare", "pairs"):
+        command = "evaluate" if len(recipes) == 1 and recipes[0].seed == seed else "compare"
+    words += _get_variant_arguments(recipes, seed, has_default=command in ("compare", "verify"))
+    options = {key: getattr(request, key) for key in KIND_OPTIONS[name]}
+    words += _get_setting_arguments(
+        {key: value for key, value in options.items() if value != Request.model_fields[key].default}
     )
-
-
-def format_experiment_command(
-    experiment: Experiment, dataset: Dataset, source: Path | None = None
-) -> str:
-    if isinstance(experiment, Reproduction):
-        seed_words = ["--seed", str(experiment.seed)] if experiment.seed else []
-        return format_command_line("reproduce", experiment.paper, *seed_words)
-    assert isinstance(experiment, RecipeExperiment)
-    recipes, name, words = experiment.recipes, experiment.kind, []
-    seed = recipes[0].seed
-    if isinstance(experiment, SplitExperiment):
-        seed = experiment.protocol.seed
-        protocol = experiment.protocol
-        if not uses_groups(experiment, dataset):
-            protocol = replace(protocol, group_by=None)
-        words += _get_protocol_arguments(dataset, protocol)
-    if isinstance(experiment, Comparison | PairVerification):
-        name = "evaluate" if len(recipes) == 1 and recipes[0].seed == seed else "compare"
-    words += _get_variant_arguments(recipes, seed, has_default=name in ("compare", "verify"))
-    words += _get_experiment_arguments(experiment)
-    if isinstance(experiment, Sweep) and experiment.variable == "features":
-        recipes += tuple(recipes[0].changed(features=value) for value in experiment.values)
-    return _format_dataset_command(name, dataset, source, recipes, *words)
+    if name == "sweep":
+        flag = "--perturbation" if request.variable in PERTURBATIONS else "--parameter"
+        words += [flag, f"{request.variable}={','.join(format_values(request.values))}"]
+    if request.variable == "features":
+        recipes += tuple(recipes[0].changed(features=value) for value in request.values)
+    return _format_dataset_command(command, dataset, source, recipes, *words)
 
 
 def format_evaluate_command(
     dataset: Dataset, recipe: Recipe, protocol: SplitProtocol, source: Path | None = None
 ) -> str:
-    return format_experiment_command(Comparison((recipe,), protocol), dataset, source)
+    return format_compare_command(dataset, (recipe,), protocol, source)
 
 
 def format_compare_command(
     dataset: Dataset, recipes: tuple[Recipe, ...], protocol: SplitProtocol, source: Path | None
 ) -> str:
-    return format_experiment_command(Comparison(recipes, protocol), dataset, source)
-
-
-def format_tune_command(
-    dataset: Dataset, recipe: Recipe, protocol: SplitProtocol, source: Path | None = None
-) -> str:
-    words = _get_protocol_arguments(dataset, protocol) + _get_setting_arguments(
-        recipe.get_changes()
-    )
-    return _format_dataset_command("tune", dataset, source, [recipe], *words)
+    return format_request_command(Request("compare", recipes, protocol), dataset, source)
 
 
 def format_train_command(dataset: Dataset, recipe: Recipe, source: Path | None = None) -> str:
+    if not _has_flags(recipe):
+        raise WorkbenchError("No flag sets a plug-in's parameters; save the recipe for --recipe.")
     words = ["-o", "faces.fwm", *_get_setting_arguments(recipe.get_changes())]
     return _format_dataset_command("train", dataset, source, [recipe], *words)
 

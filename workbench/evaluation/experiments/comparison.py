@@ -1,8 +1,7 @@
-"""Identification accuracy of recipes on shared splits, with a paired test."""
+"""Identification accuracy of recipes on shared splits, with paired tests."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -11,173 +10,145 @@ import numpy as np
 
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import Split, SplitProtocol, get_groups_by_person
-from workbench.evaluation import statistics
 from workbench.evaluation.experiments import charts
-from workbench.evaluation.experiments.experiment import (
-    LabeledEvaluation,
-    ReportBuilders,
-    SplitExperiment,
-    collect_notes,
-    create_evaluation_caption,
-)
-from workbench.evaluation.experiments.score_export import ScoredExperiment, ScoreWriter
-from workbench.evaluation.split_runner import Evaluation, Evaluator, Rates, compute_p_value
-from workbench.features.cache import FeatureCache
+from workbench.evaluation.experiments.experiment import Experiment, ReportBuilder, ReportBuilders
+from workbench.evaluation.experiments.request import CURVES
+from workbench.evaluation.results import Evaluation, Rates, compute_p_values
+from workbench.evaluation.statistics import SIGNIFICANCE_LEVEL
 from workbench.recognition.equivalence import explain_equivalence
-from workbench.reporting.report import Chart, Estimate, Report, Table, find_best_cells
+from workbench.reporting.report import Chart, Report, Table, find_best_cells
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 
-CURVES = {
-    "training-size": "Training images per person",
-    "features": "Number of features",
-    "rank": "Rank",
-}
 MISSING_VALUE = "(none)"
+MARK = "*"
+MARK_KEY = f"{MARK} Significantly below the best recipe (Holm-adjusted, 5% level)."
 
 _MAX_RANK = 20
 _MAX_TRAIN_SIZES = 10
+_MAX_LISTED_COUNTS = 12
+_P_VALUE_TITLE = "Pairwise p-values"
 
 
-@dataclass(frozen=True)
-class Comparison(SplitExperiment, ScoredExperiment):
-    """Recipes on shared splits, with accuracy against one of `CURVES`.
+def compare_accuracy(experiment: Experiment) -> ReportBuilders:
+    request, dataset = experiment.request, experiment.dataset
+    sizes = _get_train_sizes(dataset) if request.curve == "training-size" else []
+    sized_protocols = create_sized_protocols(dataset, request.protocol, sizes)
+    splits = request.protocol.create_splits(dataset)
+    sweep_features = request.curve == "features"
+    for evaluations in experiment.evaluate_splits(splits, "", sweep_features=sweep_features):
+        yield partial(_create_report, experiment, splits, evaluations, {})
+    by_size: dict[int, list[Evaluation]] = {}
+    for size, protocol in sized_protocols.items():
+        sized_splits = protocol.create_splits(dataset)
+        for by_size[size] in experiment.evaluate_splits(sized_splits, keep_scores=False):
+            yield partial(_create_report, experiment, splits, evaluations, dict(by_size))
 
-    With `tune`, each split selects its settings from its own training images.
-    """
 
-    kind = "compare"
-
-    curve: str = "rank"
-    tune: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.curve not in CURVES:
-            raise WorkbenchError(f"curve must be one of {', '.join(CURVES)}; got {self.curve!r}.")
-
-    @property
-    def title(self) -> str:
-        name = "Comparison" if len(self.recipes) > 1 else "Evaluation"
-        return f"{name} by {self.protocol.group_by}" if self.protocol.group_by else name
-
-    def run(
-        self, dataset: Dataset, cache: FeatureCache | None = None, writer: ScoreWriter | None = None
-    ) -> ReportBuilders:
-        cache = FeatureCache() if cache is None else cache
-        sized_protocols = {}
-        if self.curve == "training-size":
-            sized_protocols = create_sized_protocols(
-                dataset, self.protocol, _get_train_sizes(dataset)
-            )
-        splits = self.protocol.create_splits(dataset)
-        sink = writer.create_matrix_sink(dataset, self.resolve_titles(dataset)) if writer else None
-        evaluator = Evaluator(
-            dataset, splits, cache, self.tune, True, self.curve == "features", sink
+def _create_report(
+    experiment: Experiment,
+    splits: Sequence[Split],
+    evaluations: list[Evaluation],
+    by_size: Mapping[int, list[Evaluation]],
+) -> Report:
+    request, dataset = experiment.request, experiment.dataset
+    protocol, valid = request.protocol, experiment.select_valid(evaluations)
+    builder = experiment.start_report(evaluations, protocol.describe(dataset), len(splits))
+    summarize_accuracy(builder, valid, dataset.groups, "Accuracy")
+    if protocol.group_by:
+        _add_groups(builder, experiment, valid, protocol.group_by)
+    curves: dict[str, dict[Any, Rates]] = {title: {} for title in valid}
+    caption, ranks = builder.caption, range(1, min(len(dataset.people), _MAX_RANK) + 1)
+    if request.curve == "training-size":
+        caption = experiment.create_caption(describe_sized_protocol(dataset, protocol), valid)
+        for size, sized_evaluations in by_size.items():
+            for title, each in experiment.select_valid(sized_evaluations).items():
+                curves.setdefault(title, {})[size] = each.get_rates()
+    elif request.curve == "features":
+        curves = {title: get_feature_rates(each) for title, each in valid.items()}
+    else:
+        curves = {title: {r: each.get_rates(r) for r in ranks} for title, each in valid.items()}
+    if curves := {title: points for title, points in curves.items() if points}:
+        label = CURVES[request.curve]
+        chart = Chart(
+            f"Accuracy against {label.lower()}", label, "Accuracy (%)", (), caption=caption
         )
-        evaluations: list[Evaluation] = []
-        for evaluations in evaluator.evaluate_recipes(self.recipes):
-            yield partial(self._create_report, dataset, splits, evaluations, {})
-        by_size: dict[int, list[Evaluation]] = {}
-        for size, protocol in sized_protocols.items():
-            evaluator = Evaluator(dataset, protocol.create_splits(dataset), cache, self.tune, False)
-            for by_size[size] in evaluator.evaluate_recipes(self.recipes):
-                yield partial(self._create_report, dataset, splits, evaluations, dict(by_size))
+        _add_curves(builder, experiment, "curve", chart, curves)
+    builder.figures += charts.create_verification_charts(valid, experiment.styles, builder.caption)
+    builder.text += explain_equal_results(dataset, splits[0], valid)
+    builder.tables.sort(key=lambda table: table.title == _P_VALUE_TITLE)
+    return builder.create_report()
 
-    def _create_report(
-        self,
-        dataset: Dataset,
-        splits: Sequence[Split],
-        evaluations: list[Evaluation],
-        by_size: Mapping[int, list[Evaluation]],
-    ) -> Report:
-        labeled = self.label_evaluations(evaluations)
-        valid = [each for each in labeled if not each.evaluation.error]
-        split_text = self.describe_splits(dataset, len(valid[0].evaluation.results), len(splits))
-        tuned_text = "; tuned on each training set" if self.tune else ""
-        caption = create_evaluation_caption(dataset, split_text + tuned_text, valid)
-        p_values, verdict = _test_against_best(dataset, valid)
-        entries = {
-            each.title: {"title": each.title, **each.evaluation.as_dict()}
-            | {"p_value": p_values.get(each.title), "fingerprint": dataset.fingerprint}
-            for each in labeled
+
+def _add_curves(
+    builder: ReportBuilder,
+    experiment: Experiment,
+    key: str,
+    chart: Chart,
+    curves: Mapping[str, Mapping[Any, Rates]],
+    marked_cells: Sequence[tuple[str, Any]] = (),
+) -> None:
+    """Add `curves` to the empty `chart`, to a table, and to each recipe's entry under `key`."""
+    cells, series = {}, []
+    for title, points in curves.items():
+        cells[title] = {
+            x: replace(charts.create_estimate(rates), mark=MARK * ((title, x) in marked_cells))
+            for x, rates in points.items()
         }
-        tables, figures = [_create_summary_table(valid, p_values, caption)], []
+        builder.entries[title][key] = {str(x): cell.mean for x, cell in cells[title].items()}
+        positions = dict(enumerate(points.values())) if chart.x_categories else points
+        series.append(charts.create_band_series(title, experiment.styles[title], positions))
+    caption = f"{chart.caption} {MARK_KEY}" if marked_cells else chart.caption
+    builder.tables.append(charts.create_grid_table(chart.title, chart.x_label, cells, caption))
+    builder.figures.append(replace(chart, series=series))
 
-        def add_curves(
-            key: str, title: str, axis_label: str, curves: dict[str, dict[Any, Rates]], caption: str
-        ) -> Chart:
-            """Add a table and the JSON values of `curves`, and return their chart."""
-            cells = {
-                name: {x: charts.create_estimate(rates) for x, rates in points.items()}
-                for name, points in curves.items()
-            }
-            for name, estimates in cells.items():
-                entries[name][key] = {str(x): estimate.mean for x, estimate in estimates.items()}
-            tables.append(charts.create_grid_table(title, axis_label, cells, caption))
-            series = [
-                charts.create_band_series(each.title, each.style, curves[each.title])
-                for each in valid
-                if each.title in curves
-            ]
-            return Chart(title, axis_label, "Accuracy (%)", series, caption=caption)
 
-        if field_name := self.protocol.group_by:
-            curves = {each.title: _get_group_rates(dataset, field_name, each) for each in valid}
-            counts = {value: int(rates[1].sum()) for value, rates in curves[valid[0].title].items()}
-            chart = add_curves("groups", f"Accuracy by {field_name}", field_name, curves, caption)
-            series = [replace(each, x=np.arange(len(counts))) for each in chart.series]
-            figures.append(replace(chart, series=series, x_categories=list(counts)))
-            tables[-1] = replace(tables[-1], caption=f"{caption} {_format_counts(counts)}")
-            for each in valid:
-                entries[each.title]["group_counts"] = counts
-        curves = {
-            each.title: points
-            for index, each in enumerate(labeled)
-            if not each.evaluation.error
-            and (points := self._get_curve_points(dataset, each.evaluation, index, by_size))
-        }
-        if curves:
-            curve_caption, label = caption, CURVES[self.curve]
-            if self.curve == "training-size":
-                size_text = describe_sized_protocol(dataset, self.protocol) + tuned_text
-                curve_caption = create_evaluation_caption(dataset, size_text, valid)
-            title = f"Accuracy against {label.lower()}"
-            figures.append(add_curves("curve", title, label, curves, curve_caption))
-        score_sets = [(each.title, each.style, each.evaluation.scores) for each in valid]
-        figures += charts.create_verification_charts(score_sets, caption)
-        text = [caption, *verdict, *explain_equal_results(dataset, splits[0], valid)]
-        text += collect_notes(labeled)
-        if self.tune:
-            for each in valid:
-                results = each.evaluation.results
-                entries[each.title]["tuned"] = [result.recipe.get_changes() for result in results]
-                text += _describe_tuning(each)
-        data = {"results": list(entries.values()), **self.describe_source(dataset)}
-        recipes = [evaluation.recipe.as_dict() for evaluation in evaluations]
-        return Report(self.title, text, tables, figures, recipes, data)
+def get_group_masks(dataset: Dataset, field_name: str) -> dict[str, Array]:
+    """Return the mask of the rows with each value of a metadata field."""
+    column = np.array(dataset.get_field(field_name))
+    values = [*dataset.metadata_counts[field_name], ""]
+    return {value or MISSING_VALUE: column == value for value in values}
 
-    def _get_curve_points(
-        self,
-        dataset: Dataset,
-        evaluation: Evaluation,
-        index: int,
-        by_size: Mapping[int, list[Evaluation]],
-    ) -> dict[Any, Rates]:
-        if self.curve == "training-size":
-            sized = {size: evaluations[index] for size, evaluations in by_size.items()}
-            return {size: each.get_rates() for size, each in sized.items() if not each.error}
-        if self.curve == "features":
-            return get_feature_rates(evaluation)
-        ranks = range(1, min(len(dataset.people), _MAX_RANK) + 1)
-        return {rank: evaluation.get_rates(rank) for rank in ranks}
+
+def _add_groups(
+    builder: ReportBuilder, experiment: Experiment, valid: dict[str, Evaluation], field_name: str
+) -> None:
+    """Add the accuracy of each tested value of the field, tested against that value's best."""
+    curves: dict[str, dict[Any, Rates]] = {title: {} for title in valid}
+    p_values: dict[str, dict[str, float | None]] = {title: {} for title in valid}
+    counts, marked_cells = {}, []
+    for value, mask in get_group_masks(experiment.dataset, field_name).items():
+        selected = [each.select_probes(mask) for each in valid.values()]
+        if not selected[0].results:
+            continue
+        counts[value] = len(selected[0].is_correct)
+        matrix, _ = compute_p_values(selected, experiment.dataset.groups)
+        against_best = matrix[np.argmax([each.accuracy for each in selected])].tolist()
+        for title, each, p_value in zip(valid, selected, against_best, strict=True):
+            curves[title][value] = each.get_rates()
+            p_values[title][value] = None if np.isnan(p_value) else p_value
+            marked_cells += [(title, value)] * (p_value < SIGNIFICANCE_LEVEL)
+    caption = f"{builder.caption} {describe_group_counts(counts, 'tests')}"
+    chart = Chart(f"Accuracy by {field_name}", field_name, "Accuracy (%)", (), caption=caption)
+    chart = replace(chart, x_categories=list(counts))
+    _add_curves(builder, experiment, "groups", chart, curves, marked_cells)
+    for title in valid:
+        builder.entries[title] |= {"group_counts": counts, "group_p_values": p_values[title]}
+
+
+def describe_group_counts(counts: Mapping[str, int], noun: str) -> str:
+    if len(counts) > _MAX_LISTED_COUNTS:
+        return f"{min(counts.values()):,} to {max(counts.values()):,} {noun} per group."
+    listed = "; ".join(f"{value}: {count:,}" for value, count in counts.items())
+    return f"{noun.capitalize()} per group: {listed}."
 
 
 def get_feature_rates(evaluation: Evaluation) -> dict[int, Rates]:
     """Return the accuracies at each number of features that every split has."""
     curves = [result.feature_accuracies for result in evaluation.results]
+    test_counts = np.array([len(result.rows) for result in evaluation.results])
     return {
-        count: (np.array([curve[count] for curve in curves]), evaluation.test_counts)
+        count: (np.array([curve[count] for curve in curves]), test_counts)
         for count in curves[0]
         if all(count in curve for curve in curves)
     }
@@ -187,7 +158,7 @@ def create_sized_protocols(
     dataset: Dataset, protocol: SplitProtocol, sizes: Sequence[int]
 ) -> dict[int, SplitProtocol]:
     """Return `protocol` with each number of training images per person in `sizes`."""
-    if protocol.resolve_kind(dataset) not in ("random", "first"):
+    if sizes and protocol.resolve_kind(dataset) not in ("random", "first"):
         raise WorkbenchError(
             "Varying the training images per person needs --split random or --split first."
         )
@@ -209,100 +180,57 @@ def _get_train_sizes(dataset: Dataset) -> list[int]:
     return sorted({round(size) for size in np.geomspace(1, max_size, _MAX_TRAIN_SIZES)})
 
 
-def _get_group_rates(
-    dataset: Dataset, field_name: str, labeled: LabeledEvaluation
-) -> dict[str, Rates]:
-    """Return the per-split accuracies of each tested value of the metadata field."""
-    evaluation, values = labeled.evaluation, [*dataset.metadata_counts[field_name], ""]
-    indices = {value: index for index, value in enumerate(dict.fromkeys(values))}
-    row_indices = np.array([indices[value] for value in dataset.get_field(field_name)])
-    splits: list[tuple[Array, Array]] = [(each.rows, each.ranks) for each in evaluation.results]
-    if evaluation.is_leave_one_out:
-        splits = [(evaluation.concatenate("rows"), evaluation.concatenate("ranks"))]
-    counts = np.array([np.bincount(row_indices[rows], None, len(indices)) for rows, _ in splits])
-    correct_counts = np.array(
-        [np.bincount(row_indices[rows], ranks == 1, len(indices)) for rows, ranks in splits]
-    )
-    rates = {}
-    for value, index in indices.items():
-        if (is_tested := counts[:, index] > 0).any():
-            tested = counts[is_tested, index]
-            rates[value or MISSING_VALUE] = 100 * correct_counts[is_tested, index] / tested, tested
-    return rates
+def _format_p_value(p_value: float | None) -> str | None:
+    return None if p_value is None else "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
 
 
-def _format_counts(counts: Mapping[str, int]) -> str:
-    if len(counts) > 12:
-        return f"{min(counts.values()):,} to {max(counts.values()):,} tests per group."
-    return f"Tests per group: {'; '.join(f'{value}: {n:,}' for value, n in counts.items())}."
-
-
-def _test_against_best(
-    dataset: Dataset, labeled: Sequence[LabeledEvaluation]
-) -> tuple[dict[str, float], list[str]]:
-    """Return the adjusted p-value of each recipe against the best, and a summary of them."""
-    best = max(labeled, key=lambda each: each.evaluation.accuracy)
-    others = [each for each in labeled if each is not best]
-    if not others:
-        return {}, []
-    tests = [compute_p_value(dataset, best.evaluation, each.evaluation) for each in others]
-    adjusted = statistics.adjust_p_values([p_value for p_value, _ in tests])
-    p_values = {each.title: p_value for each, p_value in zip(others, adjusted, strict=True)}
-    sentences = [f"No recipe scores higher than {best.title}."]
+def summarize_accuracy(
+    builder: ReportBuilder, valid: dict[str, Evaluation], groups: Array, table_title: str
+) -> None:
+    """Add the table of accuracies, and the paired test of every two recipes."""
+    matrix, test_names = compute_p_values(list(valid.values()), groups)
+    best_title = max(valid, key=lambda title: valid[title].accuracy)
+    heading = ["Recipe", "Accuracy (%)", "Correct", "Tested", "EER (%)", "Training (ms)"]
+    heading += ["p against best"] * (len(valid) > 1)
+    rows, p_value_rows = [], []
+    for (title, each), matrix_row in zip(valid.items(), matrix.tolist(), strict=True):
+        p_values = {other: p for other, p in zip(valid, matrix_row, strict=True) if other != title}
+        entry = builder.entries[title]
+        entry |= {"p_value": p_values.get(best_title), "p_values": p_values}
+        row = [title, charts.create_estimate(each.get_rates()), entry["correct"], entry["tested"]]
+        row += [entry["eer"], max(1, round(1000 * entry["seconds"]))]
+        rows.append([*row, _format_p_value(entry["p_value"])][: len(heading)])
+        p_value_rows.append([title, *(_format_p_value(p_values.get(other)) for other in valid)])
+    best = find_best_cells(rows, {1: True, 4: False})
+    builder.tables.append(Table(table_title, heading, rows, caption=builder.caption, best=best))
+    if len(valid) == 1:
+        return
+    method = f"Paired {test_names}, Holm-adjusted over every pair of recipes"
+    caption = f"{builder.caption} {method}."
+    builder.tables.append(Table(_P_VALUE_TITLE, ["Recipe", *valid], p_value_rows, caption=caption))
+    sentences = [f"No recipe scores higher than {best_title}."]
+    p_values = builder.entries[best_title]["p_values"]
     for is_significant, text in ((True, "significant over"), (False, "not significant over")):
-        level = statistics.SIGNIFICANCE_LEVEL
-        if titles := [title for title, p in p_values.items() if (p < level) == is_significant]:
+        if titles := [t for t, p in p_values.items() if (p < SIGNIFICANCE_LEVEL) == is_significant]:
             sentences.append(f"Its lead is {text}: {'; '.join(titles)}.")
-    test_names = " or ".join(sorted({name for _, name in tests}, key=str.lower))
-    return p_values, [f"{' '.join(sentences)} (Paired {test_names}, Holm-adjusted, 5% level.)"]
+    builder.text.append(f"{' '.join(sentences)} ({method}, 5% level.)")
 
 
 def explain_equal_results(
-    dataset: Dataset, split: Split, labeled: Sequence[LabeledEvaluation]
+    dataset: Dataset, split: Split, valid: dict[str, Evaluation]
 ) -> Iterator[str]:
     """Yield a note for recipes that are mathematically the same or that predict identically."""
     class_sizes = np.unique(dataset.labels[split.train], return_counts=True)[1]
     explained = set()
-    for first, second in combinations(labeled, 2):
-        recipes = first.evaluation.recipe, second.evaluation.recipe
-        if explanation := explain_equivalence(*recipes, class_sizes):
-            explained.add(frozenset((first.title, second.title)))
-            yield f"{first.title} and {second.title}: {explanation}"
+    for first, second in combinations(valid, 2):
+        if text := explain_equivalence(valid[first].recipe, valid[second].recipe, class_sizes):
+            explained.add(frozenset((first, second)))
+            yield f"{first} and {second}: {text}"
     titles_by_predictions: dict[bytes, list[str]] = {}
-    for each in labeled:
-        if each.evaluation.accuracy < 100:
-            predictions = each.evaluation.concatenate("predicted_labels").tobytes()
-            titles_by_predictions.setdefault(predictions, []).append(each.title)
+    for title, each in valid.items():
+        if each.accuracy < 100:
+            predictions = each.concatenate("predicted_labels").tobytes()
+            titles_by_predictions.setdefault(predictions, []).append(title)
     for titles in titles_by_predictions.values():
         if len(titles) > 1 and frozenset(titles) not in explained:
             yield f"{' and '.join(titles)} make identical predictions on every test image."
-
-
-def _describe_tuning(labeled: LabeledEvaluation) -> list[str]:
-    results = labeled.evaluation.results
-    choices = Counter(result.recipe.describe() for result in results).most_common(3)
-    return [
-        f"{labeled.title}: tuned to {choice} in {count} of {len(results)} splits."
-        for choice, count in choices
-    ]
-
-
-def _create_summary_table(
-    labeled: Sequence[LabeledEvaluation], p_values: Mapping[str, float], caption: str
-) -> Table:
-    heading = ["Recipe", "Accuracy (%)", "Correct", "Tested", "EER (%)", "Training (ms)"]
-    rows = []
-    for each in labeled:
-        values = each.evaluation.as_dict()
-        accuracy: Estimate = charts.create_estimate(each.evaluation.get_rates())
-        row = [each.title, accuracy, values["correct"], values["tested"], values["eer"]]
-        row.append(max(1, round(1000 * values["seconds"])))
-        if p_values:
-            p_value = p_values.get(each.title)
-            row.append(
-                None if p_value is None else "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
-            )
-        rows.append(row)
-    best = find_best_cells(rows, {1: True, 4: False})
-    heading += ["p against best"] if p_values else []
-    return Table("Accuracy", heading, rows, caption=caption, best=best)

@@ -1,175 +1,121 @@
-"""The base classes of experiments: immutable values that run, compare equal and serialize."""
+"""A request that is being run on a dataset, and the parts that all of its reports share."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from workbench.datasets.dataset import Dataset
-from workbench.datasets.splits import SplitProtocol
+from workbench.datasets.splits import Split
 from workbench.evaluation.experiments.captions import create_caption, create_titles
-from workbench.evaluation.split_runner import Evaluation
+from workbench.evaluation.experiments.request import Request
+from workbench.evaluation.experiments.score_export import ScoreWriter
+from workbench.evaluation.results import Evaluation
+from workbench.evaluation.split_runner import SplitRunner
 from workbench.features.cache import FeatureCache
-from workbench.recognition.recipe import Recipe, check_recipe
 from workbench.recognition.resolution import resolve_recipe
-from workbench.reporting.report import Report
+from workbench.reporting.report import Figure, Report, Table
 from workbench.reporting.styles import Style, get_method_styles
 from workbench.utils.errors import WorkbenchError
 
-MAX_RECIPES = 64
-SPLIT_OPTIONS = (
-    *("split", "train_per_person", "repeats", "folds"),
-    *("train_where", "test_where", "group_by"),
-)
-
 _MAX_NOTES = 6  # Per recipe; notes that quote a number can differ in every split.
 
+# Each builds the report so far. A caller that cannot keep up skips all but the last.
 type ReportBuilders = Iterator[Callable[[], Report]]
 
 
-def create_protocol(options: Mapping[str, Any], seed: int) -> SplitProtocol:
-    """Return the protocol for flags or keyword arguments; None stands for the default."""
-    given = {name: options[name] for name in SPLIT_OPTIONS if options.get(name) is not None}
-    return SplitProtocol(given.pop("split", "auto"), seed=seed, **given)
-
-
-def _serialize_value(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return list(map(_serialize_value, value))
-    return value.as_dict() if hasattr(value, "as_dict") else value
-
-
-@dataclass(frozen=True)
-class Experiment(ABC):
-    """`kind` identifies the subclass in `as_dict`."""
-
-    kind: ClassVar[str]
-
-    @property
-    @abstractmethod
-    def title(self) -> str:
-        """A short name, for reports and the run history."""
-
-    @abstractmethod
-    def run(self, dataset: Dataset, cache: FeatureCache | None = None) -> ReportBuilders:
-        """Yield, as results arrive, a function that builds the report so far."""
-
-    def as_dict(self) -> dict[str, Any]:
-        values = {each.name: _serialize_value(getattr(self, each.name)) for each in fields(self)}
-        return {"kind": self.kind} | values
-
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        decoders = cls._get_decoders()
-        return cls(
-            **{
-                name: decoders[name](value) if name in decoders else value
-                for name, value in values.items()
-                if name != "kind"
-            }
-        )
-
-    @classmethod
-    def _get_decoders(cls) -> dict[str, Callable[[Any], Any]]:
-        return {
-            "recipes": lambda recipes: [Recipe(**settings) for settings in recipes],
-            "protocol": SplitProtocol.from_dict,
-        }
-
-
-@dataclass(frozen=True)
-class RecipeExperiment(Experiment):
-    """An experiment on `recipes`. `titles` is empty, or has one custom title or "" per recipe."""
-
-    recipes: tuple[Recipe, ...]
-    titles: tuple[str, ...] = field(default=(), kw_only=True)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "recipes", tuple(map(check_recipe, self.recipes)))
-        object.__setattr__(self, "titles", tuple(map(str, self.titles)) if any(self.titles) else ())
-        if not 1 <= len(self.recipes) <= MAX_RECIPES:
-            raise WorkbenchError(
-                f"An experiment takes 1 to {MAX_RECIPES} recipes; got {len(self.recipes)}."
-            )
-        if self.titles and len(self.titles) != len(self.recipes):
-            raise WorkbenchError(f"Got {len(self.titles)} titles for {len(self.recipes)} recipes.")
-
-    def resolve_titles(self, dataset: Dataset) -> list[str]:
-        """Return the titles that the report will have, before any recipe has run."""
-        recipes = list(self.recipes)
-        for index, recipe in enumerate(recipes):
-            with suppress(WorkbenchError):  # The run reports it.
-                recipes[index] = resolve_recipe(recipe, dataset)
-        return create_titles(recipes, self.titles)
-
-    def get_styles(self) -> list[Style]:
-        return get_method_styles([recipe.method for recipe in self.recipes])
-
-
-@dataclass(frozen=True, eq=False)
-class LabeledEvaluation:
-    """An evaluation with its title and style in a report."""
-
-    title: str
-    style: Style
-    evaluation: Evaluation
-
-
-@dataclass(frozen=True)
-class SplitExperiment(RecipeExperiment):
-    """An experiment whose recipes share the splits of `protocol`."""
-
-    protocol: SplitProtocol
-
-    def label_evaluations(self, evaluations: Sequence[Evaluation]) -> list[LabeledEvaluation]:
-        titles = create_titles([each.recipe for each in evaluations], self.titles)
-        return list(map(LabeledEvaluation, titles, self.get_styles(), evaluations, strict=True))
-
-    def describe_source(self, dataset: Dataset) -> dict[str, Any]:
-        """Return the JSON keys that identify the data and the split."""
-        protocol = self.protocol.as_dict() | {"kind": self.protocol.resolve_kind(dataset)}
-        return {
-            "split": self.protocol.describe(dataset),
-            "protocol": protocol,
-            "fingerprint": dataset.fingerprint,
-        }
-
-    def describe_splits(self, dataset: Dataset, completed_count: int, split_count: int) -> str:
-        text = self.protocol.describe(dataset)
-        if completed_count < split_count:
-            text += f" ({completed_count} of {split_count} done)"
-        return text
-
-
-def create_evaluation_caption(
-    dataset: Dataset, split_text: str, labeled: Sequence[LabeledEvaluation]
-) -> str:
-    recipes = [each.evaluation.recipe for each in labeled]
-    return create_caption(dataset, split_text, recipes, [each.title for each in labeled])
-
-
-def group_notes(outcomes: Iterable[tuple[str, str, Sequence[str]]]) -> list[str]:
-    """Return each distinct error or note once, after the titles that it applies to.
-
-    `outcomes` has a title, an error message or "", and notes for each recipe.
-    """
+def group_notes(evaluations: Iterable[tuple[str, Evaluation]]) -> list[str]:
+    """Return each distinct error or note once, after the titles that it applies to."""
     titles_by_note: dict[str, dict[str, None]] = {}
-    for title, error, notes in outcomes:
-        distinct_notes = list(dict.fromkeys(notes))[:_MAX_NOTES]
-        for note in [f"failed and was left out. {error}"] if error else distinct_notes:
+    for title, each in evaluations:
+        failure = f"failed and was left out. {each.error}"
+        for note in [failure] if each.error else each.notes[:_MAX_NOTES]:
             titles_by_note.setdefault(note, {})[title] = None
     return [f"{'; '.join(titles)}: {note}" for note, titles in titles_by_note.items()]
 
 
-def collect_notes(labeled: Sequence[LabeledEvaluation]) -> list[str]:
-    return group_notes(
-        (each.title, each.evaluation.error, each.evaluation.notes) for each in labeled
-    )
+@dataclass
+class ReportBuilder:
+    """A report under construction. `entries` has the JSON keys of each recipe, by title."""
+
+    title: str
+    caption: str
+    entries: dict[str, dict[str, Any]]
+    data: dict[str, Any]
+    notes: list[str]
+    text: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
+
+    def create_report(self) -> Report:
+        results = [{"title": title} | entry for title, entry in self.entries.items()]
+        recipes = [entry["recipe"] for entry in results]
+        text, data = [self.caption, *self.text, *self.notes], {"results": results} | self.data
+        return Report(self.title, text, self.tables, self.figures, recipes, data)
 
 
-def flatten_single_result(report: Report) -> dict[str, Any]:
-    """Return the data of a one-recipe report with its result at the top level."""
-    shared = {key: value for key, value in report.data.items() if key != "results"}
-    (result,) = report.data["results"]
-    return {key: value for key, value in result.items() if key != "p_value"} | shared
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """`writer`, if there is one, receives every score."""
+
+    request: Request
+    dataset: Dataset
+    cache: FeatureCache
+    writer: ScoreWriter | None = None
+
+    @cached_property
+    def titles(self) -> list[str]:
+        recipes = list(self.request.recipes)
+        for index, recipe in enumerate(recipes):
+            with suppress(WorkbenchError):  # Its evaluation reports the error.
+                recipes[index] = resolve_recipe(recipe, self.dataset)
+        return create_titles(recipes, self.request.titles)
+
+    @cached_property
+    def styles(self) -> dict[str, Style]:
+        styles = get_method_styles([recipe.method for recipe in self.request.recipes])
+        return dict(zip(self.titles, styles, strict=True))
+
+    def evaluate_splits(
+        self, splits: Sequence[Split], stem_suffix: str | None = None, **options: Any
+    ) -> Iterator[list[Evaluation]]:
+        """Run the recipes with `SplitRunner`'s `options`. `stem_suffix` names a scores file."""
+        request, dataset = self.request, self.dataset
+        if self.writer and stem_suffix is not None:
+            options["score_sink"] = self.writer.create_sink(dataset, self.titles, stem_suffix)
+        options |= {"tune": request.tune, "normalize_scores": request.normalize_scores}
+        return SplitRunner(dataset, splits, self.cache, **options).evaluate_recipes(request.recipes)
+
+    def select_valid(self, evaluations: Sequence[Evaluation]) -> dict[str, Evaluation]:
+        """Return the evaluations that did not fail, by title. `evaluations` can be empty."""
+        pairs = zip(self.titles, evaluations, strict=False)
+        return {title: each for title, each in pairs if not each.error}
+
+    def create_caption(self, split_text: str, evaluations: Mapping[str, Evaluation]) -> str:
+        if self.request.tune:
+            split_text += "; auto-tune on each training set"
+        if self.request.normalize_scores:
+            split_text += "; each probe's scores standardised over the enrolled people"
+        recipes = [each.recipe for each in evaluations.values()]
+        return create_caption(self.dataset, split_text, recipes, list(evaluations))
+
+    def start_report(
+        self, evaluations: Sequence[Evaluation], split_text: str, split_count: int
+    ) -> ReportBuilder:
+        """Return a builder with the caption, the notes and each recipe's basic results."""
+        by_title = dict(zip(self.titles, evaluations, strict=True))
+        entries = {title: each.as_dict() for title, each in by_title.items()}
+        for title, each in by_title.items():
+            entries[title]["fingerprint"] = self.dataset.fingerprint
+            if self.request.tune:
+                entries[title]["tuned"] = [result.recipe.get_changes() for result in each.results]
+        progress_text = describe_progress(evaluations, split_count)
+        caption = self.create_caption(split_text + progress_text, self.select_valid(evaluations))
+        notes = group_notes(by_title.items())
+        return ReportBuilder(self.request.title, caption, entries, {"split": split_text}, notes)
+
+
+def describe_progress(evaluations: Iterable[Evaluation], split_count: int) -> str:
+    completed_count = max(len(each.results) for each in evaluations)
+    return f" ({completed_count} of {split_count} done)" if completed_count < split_count else ""

@@ -1,24 +1,17 @@
-"""Restoring, summarizing and comparing finished runs, which are stored as JSON."""
+"""Summarizing and combining finished reports: stored runs, or one request on several datasets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 from workbench.evaluation.experiments.captions import make_titles_unique
-from workbench.evaluation.experiments.comparison import Comparison
-from workbench.evaluation.experiments.experiment import Experiment
-from workbench.evaluation.experiments.pairs import PairVerification
-from workbench.evaluation.experiments.papers import Reproduction
-from workbench.evaluation.experiments.sweeps import Sweep
-from workbench.evaluation.experiments.verification import Verification
+from workbench.evaluation.experiments.charts import create_grid_table
+from workbench.evaluation.experiments.comparison import MARK, MARK_KEY
+from workbench.evaluation.statistics import SIGNIFICANCE_LEVEL
 from workbench.reporting.report import Chart, Estimate, Report, Table, find_best_cells
 from workbench.reporting.serialization import deserialize_report
 from workbench.reporting.styles import get_curve_style
 from workbench.utils.errors import WorkbenchError
-
-_EXPERIMENT_TYPES: dict[str, type[Experiment]] = {
-    each.kind: each for each in (Comparison, Verification, Sweep, PairVerification, Reproduction)
-}
 
 
 class StoredRun(Protocol):
@@ -30,16 +23,6 @@ class StoredRun(Protocol):
     def report(self) -> Mapping[str, Any]: ...
     @property
     def fingerprint(self) -> str: ...
-
-
-def load_experiment(values: Mapping[str, Any]) -> Experiment:
-    """Invert `Experiment.as_dict`; raise `WorkbenchError` if it is malformed or needs a plug-in."""
-    try:
-        return _EXPERIMENT_TYPES[values["kind"]].from_dict(values)
-    except WorkbenchError:
-        raise
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise WorkbenchError(f"The stored experiment is malformed: {error!r:.120}") from error
 
 
 def _get_number(entry: Mapping[str, Any], key: str) -> float | None:
@@ -153,3 +136,34 @@ def compare_runs(runs: Sequence[StoredRun]) -> Report:
     recipes = [recipe for report in reports.values() for recipe in report.recipes]
     data = {"runs": [{"title": title, **report.data} for title, report in reports.items()]}
     return Report("Comparison of runs", text, tables, figures, recipes, data)
+
+
+def combine_datasets(reports: Sequence[Report], dataset_titles: Sequence[str]) -> Report:
+    """Return the `reports` of one request, after tables that have a column for each dataset."""
+    by_dataset = dict(zip(make_titles_unique(dataset_titles), reports, strict=True))
+    caption = " ".join(report.text[0] for report in reports)
+    titles = [entry["title"] for entry in reports[0].data["results"]]
+    accuracies: dict[str, dict[str, Estimate]] = {title: {} for title in titles}
+    eers: dict[str, dict[str, float]] = {title: {} for title in titles}
+    text, tables, figures, results = [], [], [], []
+    for name, report in by_dataset.items():
+        for title, entry in zip(titles, report.data["results"], strict=True):
+            results.append({"dataset": name} | entry)
+            if entry["accuracy"] is not None:
+                is_marked = (
+                    entry.get("p_value") is not None and entry["p_value"] < SIGNIFICANCE_LEVEL
+                )
+                std = entry["std"] if 1 < len(entry["accuracies"]) < entry["tested"] else None
+                accuracies[title][name] = Estimate(entry["accuracy"], std, MARK * is_marked)
+                eers[title][name] = entry["eer"]
+        text += [f"{name}: {paragraph}" for paragraph in report.text[1:]]
+        tables += [replace(each, title=f"{name}: {each.title}") for each in report.tables]
+        figures += [replace(each, title=f"{name}: {each.title}") for each in report.figures]
+    tables[:0] = [
+        create_grid_table(
+            "Accuracy (%) by dataset", "Dataset", accuracies, f"{caption} {MARK_KEY}"
+        ),
+        create_grid_table("EER (%) by dataset", "Dataset", eers, caption, is_higher_better=False),
+    ]
+    data = {"results": results, "datasets": {name: each.data for name, each in by_dataset.items()}}
+    return replace(reports[0], text=[caption, *text], tables=tables, figures=figures, data=data)

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
 
 from workbench.datasets.importers.list_files import decode_text
 from workbench.utils.errors import WorkbenchError
@@ -39,25 +40,11 @@ class PairList:
 
     file_name: str
     folds: tuple[tuple[Pair, ...], ...] = field(repr=False)
-    path: Path | None = field(default=None, compare=False)
+    path: Annotated[Path | None, Field(exclude=True)] = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not 2 <= len(self.folds) <= MAX_FOLDS or not all(self.folds):
             raise WorkbenchError(f"A pair list needs 2 to {MAX_FOLDS} folds that are not empty.")
-
-    def __len__(self) -> int:
-        return sum(map(len, self.folds))
-
-    def as_dict(self) -> dict[str, Any]:
-        return {"file_name": self.file_name, "folds": [list(map(list, f)) for f in self.folds]}
-
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> PairList:
-        folds = tuple(
-            tuple(Pair(str(a), int(i), str(b), int(j), int(line)) for a, i, b, j, line in fold)
-            for fold in values["folds"]
-        )
-        return cls(str(values["file_name"]), folds)
 
 
 def _split_fields(line: str) -> list[str]:

@@ -1,10 +1,8 @@
 """LFW's pair protocol: are two images of one person, whom the method has never seen?"""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -13,22 +11,16 @@ import numpy as np
 
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import Split
-from workbench.evaluation import statistics
 from workbench.evaluation.experiments import charts
-from workbench.evaluation.experiments.captions import create_caption, create_titles
-from workbench.evaluation.experiments.experiment import (
-    RecipeExperiment,
-    ReportBuilders,
-    group_notes,
-)
+from workbench.evaluation.experiments.comparison import summarize_accuracy
+from workbench.evaluation.experiments.experiment import Experiment, ReportBuilders
 from workbench.evaluation.experiments.pair_file import Pair, PairList
-from workbench.evaluation.experiments.score_export import ScoredExperiment, ScoreWriter
 from workbench.evaluation.metrics import ScoreSet, find_best_threshold
-from workbench.evaluation.split_runner import RecipeProgress, map_splits
-from workbench.features.cache import FeatureCache
+from workbench.evaluation.results import Evaluation, SplitResult
+from workbench.evaluation.split_runner import map_splits
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.training.fit import fit_model
-from workbench.reporting.report import Estimate, Report, Table, find_best_cells
+from workbench.reporting.report import Report
 from workbench.utils.arrays import Array, group_indices, normalize_rows
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.text import format_count
@@ -45,19 +37,6 @@ _SCORE_HEADING = (
     *("recipe", "fold", "first_person", "first_number", "second_person", "second_number"),
     *("genuine", "score"),
 )
-
-
-@dataclass(frozen=True, eq=False)
-class _FoldResult:
-    """The scores of one fold's pairs, from a model with at most `train_limit` images each."""
-
-    train_limit: int
-    scores: Array
-    seconds: float
-    notes: tuple[str, ...]
-
-
-type _RecipeState = RecipeProgress[list[_FoldResult]]
 
 
 def _normalize_person(name: str) -> str:
@@ -129,8 +108,8 @@ def create_pair_split(
 
 def cross_validate_thresholds(
     candidates: Sequence[Sequence[Array]], is_genuine: Sequence[Array]
-) -> list[tuple[int, float]]:
-    """Return for each fold a candidate's index and its accuracy on that fold.
+) -> list[tuple[int, Array]]:
+    """Return for each fold a candidate's index, and which of its pairs that judges correctly.
 
     `candidates` holds alternative scores for every fold. The candidate and the threshold are
     those with the highest accuracy on the other folds.
@@ -144,141 +123,113 @@ def cross_validate_thresholds(
             thresholds.append(find_best_threshold(other_scores, other_labels))
             correct_counts.append(((other_scores > thresholds[-1]) == other_labels).sum())
         best = int(np.argmax(correct_counts))
-        is_correct = (candidates[best][fold] > thresholds[best]) == labels
-        selections.append((best, 100 * float(is_correct.mean())))
+        selections.append((best, (candidates[best][fold] > thresholds[best]) == labels))
     return selections
 
 
-@dataclass(frozen=True)
-class PairVerification(RecipeExperiment, ScoredExperiment):
-    """Verification of listed pairs by the cosine between the method's features."""
+def _score_pairs(
+    experiment: Experiment, recipe: Recipe, split: Split, pair_rows: Array
+) -> SplitResult:
+    """Return a result whose `best_scores` are the cosines between each pair's features."""
+    dataset, cache = experiment.dataset, experiment.cache
+    model = fit_model(dataset, recipe, split.train, cache)
+    features = model.transform_rows(dataset, split.test, cache)
+    if recipe.mirror:
+        mirrored_faces = [dataset.faces[row].mirror() for row in split.test]
+        features = (features + model.transform_faces(mirrored_faces, cache)) / 2
+    features = normalize_rows(features - model.prototypes.mean(axis=0))
+    is_complete = (pair_rows != _NO_FACE).all(axis=1)
+    first, second = features[np.searchsorted(split.test, pair_rows[is_complete]).T]
+    scores = np.full(len(pair_rows), _NO_FACE_SCORE)
+    scores[is_complete] = np.vecdot(first, second)
+    return SplitResult(recipe, best_scores=scores, seconds=model.seconds, notes=model.notes)
 
-    kind = "pairs"
 
-    pair_list: PairList
-
-    @property
-    def title(self) -> str:
-        return "Pair verification"
-
-    @classmethod
-    def _get_decoders(cls) -> dict[str, Callable[[Any], Any]]:
-        return super()._get_decoders() | {"pair_list": PairList.from_dict}
-
-    def run(
-        self, dataset: Dataset, cache: FeatureCache | None = None, writer: ScoreWriter | None = None
-    ) -> ReportBuilders:
-        cache = FeatureCache() if cache is None else cache
-        pair_rows = find_pair_rows(dataset, self.pair_list)
-        splits = [
-            {
-                limit: create_pair_split(dataset, fold, rows, limit, self.recipes[0].seed)
-                for limit in TRAIN_LIMITS
-            }
-            for fold, rows in zip(self.pair_list.folds, pair_rows, strict=True)
-        ]
-
-        def score_pairs(recipe: Recipe, fold: int, train_limit: int) -> _FoldResult:
-            split, rows = splits[fold][train_limit], pair_rows[fold]
-            model = fit_model(dataset, recipe, split.train, cache)
-            features = model.transform_rows(dataset, split.test, cache)
-            if recipe.mirror:
-                mirrored_faces = [dataset.faces[row].mirror() for row in split.test]
-                features = (features + model.transform_faces(mirrored_faces, cache)) / 2
-            features = normalize_rows(features - model.prototypes.mean(axis=0))
-            is_complete = (rows != _NO_FACE).all(axis=1)
-            first, second = features[np.searchsorted(split.test, rows[is_complete]).T]
-            scores = np.full(len(rows), _NO_FACE_SCORE)
-            scores[is_complete] = np.vecdot(first, second)
-            return _FoldResult(train_limit, scores, model.seconds, tuple(model.notes))
-
-        def score_fold(index: int, recipe: Recipe, fold: int) -> list[_FoldResult]:
-            results = [score_pairs(recipe, fold, TRAIN_LIMITS[0])]
-            with suppress(WorkbenchError):  # Some methods need several images of a person.
-                results += [score_pairs(recipe, fold, limit) for limit in TRAIN_LIMITS[1:]]
-            return results
-
-        largest_splits = [by_limit[TRAIN_LIMITS[0]] for by_limit in splits]
-        states: list[_RecipeState] = []
-        for states in map_splits(dataset, self.recipes, largest_splits, cache, score_fold):
-            if max(len(state.results) for state in states) > 1:
-                yield partial(self._create_report, dataset, pair_rows, states)
-        if writer:
-            writer.write_rows(_SCORE_HEADING, self._iterate_score_rows(states))
-
-    def _select_results(self, state: _RecipeState) -> tuple[list[_FoldResult], list[float]]:
-        """Return the selected result and the accuracy of each finished fold."""
-        folds = self.pair_list.folds[: len(state.results)]
-        is_genuine = [np.array([pair.is_genuine for pair in fold]) for fold in folds]
-        candidates = list(zip(*state.results, strict=False))  # Those that every fold has.
-        scores = [[result.scores for result in results] for results in candidates]
-        selections = cross_validate_thresholds(scores, is_genuine)
-        results = [candidates[index][fold] for fold, (index, _) in enumerate(selections)]
-        return results, [accuracy for _, accuracy in selections]
-
-    def _iterate_score_rows(self, states: Sequence[_RecipeState]) -> Iterable[Sequence[Any]]:
-        titles = create_titles([state.recipe for state in states], self.titles)
-        for title, state in zip(titles, states, strict=True):
-            for fold, result in enumerate(self._select_results(state)[0]):
-                pairs = zip(self.pair_list.folds[fold], result.scores.tolist(), strict=True)
-                for pair, score in pairs:
-                    yield title, fold + 1, *pair[:4], int(pair.is_genuine), score
-
-    def _create_report(
-        self, dataset: Dataset, pair_rows: list[Array], states: list[_RecipeState]
-    ) -> Report:
-        titles = create_titles([state.recipe for state in states], self.titles)
-        folds = self.pair_list.folds[: max(len(state.results) for state in states)]
-        all_genuine = np.array([pair.is_genuine for fold in folds for pair in fold])
-        pair_count = len(all_genuine)
-        entries, rows, score_sets = [], [], []
-        notes: dict[str, list[str]] = {}
-        for title, style, state in zip(titles, self.get_styles(), states, strict=True):
-            entry: dict[str, Any] = {"title": title, "recipe": state.recipe.as_dict()}
-            if state.error:
-                entries.append(entry | {"accuracy": None, "error": state.error})
-                continue
-            results, accuracies = self._select_results(state)
-            pooled = np.concatenate([result.scores for result in results])
-            limit, fold_count = Counter(result.train_limit for result in results).most_common(1)[0]
-            notes[title] = [
-                f"the other folds chose at most {format_count(limit, 'training image')} per person "
-                f"in {fold_count} of {len(results)} folds.",
-                *(note for result in results for note in result.notes),
-            ]
-            score_set = ScoreSet(pooled[all_genuine], pooled[~all_genuine])
-            roc, mean = score_set.roc, float(np.mean(accuracies))
-            entry |= {"accuracy": mean, "std": statistics.compute_std(accuracies)}
-            entry |= {"accuracies": accuracies, "eer": roc and roc.eer, "auc": roc and roc.auc}
-            entry["seconds"] = float(np.median([result.seconds for result in results]))
-            entries.append(entry | {"tested": pair_count, "fingerprint": dataset.fingerprint})
-            rows.append([title, Estimate(mean, entry["std"]), entry["eer"], roc and 100 * roc.auc])
-            score_sets.append((title, style, score_set))
-        split_text = (
-            f"{pair_count:,} pairs of {self.pair_list.file_name} in {len(folds)} folds, each "
-            "scored by a model of other people at the other folds' best threshold"
-        )
-        if len(folds) < len(self.pair_list.folds):
-            split_text += f" ({len(folds)} of {len(self.pair_list.folds)} done)"
-        valid_recipes = [state.recipe for state in states if not state.error]
-        caption = create_caption(dataset, split_text, valid_recipes, list(notes))
-        text = [caption]
-        if missing_count := sum(int((each == _NO_FACE).any(axis=1).sum()) for each in pair_rows):
-            text.append(
-                f"{format_count(missing_count, 'pair')} with an image that the import skipped: "
-                "judged to show two people."
+def _apply_thresholds(evaluation: Evaluation, pair_list: PairList) -> Evaluation:
+    """Reduce the results for all `TRAIN_LIMITS` to one per fold, in which a probe is a pair."""
+    if evaluation.error:
+        return evaluation
+    candidates = [evaluation.results[i :: len(TRAIN_LIMITS)] for i in range(len(TRAIN_LIMITS))]
+    folds = pair_list.folds[: len(candidates[0])]
+    is_genuine = [np.array([pair.is_genuine for pair in fold]) for fold in folds]
+    scores = [[result.best_scores for result in results] for results in candidates]
+    results = []
+    for fold, (index, is_correct) in enumerate(cross_validate_thresholds(scores, is_genuine)):
+        limit = format_count(TRAIN_LIMITS[index], "training image")
+        results.append(
+            replace(
+                candidates[index][fold],
+                rows=sum(map(len, folds[:fold])) + np.arange(len(is_correct)),
+                ranks=np.where(is_correct, 1, 2),
+                test_train_ratio=1 / (len(folds) - 1),
+                scores=ScoreSet.from_matrix(scores[index][fold], is_genuine[fold]),
+                tuning_note=f"the other folds chose at most {limit} per person",
             )
-        text += group_notes(
-            (title, state.error, notes.get(title, []))
-            for title, state in zip(titles, states, strict=True)
         )
-        heading = ["Recipe", "Accuracy (%)", "EER (%)", "AUC (%)"]
-        best = find_best_cells(rows, {1: True, 2: False, 3: True})
-        return Report(
-            self.title,
-            text,
-            [Table(self.title, heading, rows, caption=caption, best=best)],
-            charts.create_verification_charts(score_sets, caption),
-            [state.recipe.as_dict() for state in states],
-            {"results": entries, "split": split_text, "fingerprint": dataset.fingerprint},
+    return replace(evaluation, results=tuple(results))
+
+
+def verify_pairs(experiment: Experiment) -> ReportBuilders:
+    """Verify the listed pairs by the cosine between the method's features."""
+    request, dataset = experiment.request, experiment.dataset
+    pair_list = request.pair_list
+    assert pair_list
+    pair_rows = find_pair_rows(dataset, pair_list)
+    splits = [
+        [
+            create_pair_split(dataset, *fold, limit, request.recipes[0].seed)
+            for limit in TRAIN_LIMITS
+        ]
+        for fold in zip(pair_list.folds, pair_rows, strict=True)
+    ]
+
+    def score_fold(index: int, recipe: Recipe, fold: int) -> list[SplitResult]:
+        largest, smallest = splits[fold]
+        result = _score_pairs(experiment, recipe, largest, pair_rows[fold])
+        try:
+            return [result, _score_pairs(experiment, recipe, smallest, pair_rows[fold])]
+        except WorkbenchError:  # Some methods need several images of a person.
+            return [result, result]
+
+    def create_report(candidates: list[Evaluation]) -> Report:
+        evaluations = [_apply_thresholds(each, pair_list) for each in candidates]
+        return _create_report(experiment, pair_list, pair_rows, evaluations)
+
+    largest_splits = [largest for largest, _ in splits]
+    for each in map_splits(dataset, request.recipes, largest_splits, experiment.cache, score_fold):
+        if max(len(evaluation.results) for evaluation in each) > len(TRAIN_LIMITS):
+            yield partial(create_report, each)
+    if experiment.writer:
+        valid = experiment.select_valid(each)
+        experiment.writer.write_rows(_SCORE_HEADING, _iterate_score_rows(valid, pair_list))
+
+
+def _iterate_score_rows(
+    candidates: dict[str, Evaluation], pair_list: PairList
+) -> Iterator[Sequence[Any]]:
+    for title, evaluation in candidates.items():
+        for fold, result in enumerate(_apply_thresholds(evaluation, pair_list).results):
+            for pair, score in zip(pair_list.folds[fold], result.best_scores.tolist(), strict=True):
+                yield title, fold + 1, *pair[:4], int(pair.is_genuine), score
+
+
+def _create_report(
+    experiment: Experiment,
+    pair_list: PairList,
+    pair_rows: list[Array],
+    evaluations: list[Evaluation],
+) -> Report:
+    pair_count, valid = sum(map(len, pair_rows)), experiment.select_valid(evaluations)
+    split_text = (
+        f"{pair_count:,} pairs of {pair_list.file_name} in {len(pair_rows)} folds, each scored by "
+        "a model of other people at the other folds' best threshold"
+    )
+    builder = experiment.start_report(evaluations, split_text, len(pair_rows))
+    summarize_accuracy(builder, valid, np.arange(pair_count), experiment.request.title)
+    builder.figures += charts.create_verification_charts(valid, experiment.styles, builder.caption)
+    if missing_count := sum(int((each == _NO_FACE).any(axis=1).sum()) for each in pair_rows):
+        builder.text.append(
+            f"{format_count(missing_count, 'pair')} with an image that the import skipped: "
+            "judged to show two people."
         )
+    return builder.create_report()

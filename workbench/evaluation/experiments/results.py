@@ -3,10 +3,10 @@
 from dataclasses import dataclass, fields
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from workbench.datasets.dataset import Dataset
-from workbench.evaluation.experiments.experiment import flatten_single_result
+from workbench.evaluation.experiments.request import Request
 from workbench.recognition.arguments import check_path
 from workbench.reporting.export import format_html_fragment, write_report_directory, write_table
 from workbench.reporting.figure_options import FigureOptions
@@ -56,15 +56,33 @@ class ExperimentResult:
     tables : list of ResultTable
     figures : list of matplotlib.figure.Figure
         Drawn on first use, at the width of a page.
+    bibtex : str
+        The papers of the methods that were used.
+    accuracy, std, accuracies, eer, auc, groups, split
+        Only from `evaluate_recipe`: those keys of `data`. Rates are in per cent, and `auc` is from
+        0 to 1. `accuracies` has one value per split, and `groups` one per value of `group_by`.
     """
 
-    def __init__(self, report: Report, dataset: Dataset) -> None:
-        self._report, self._dataset = report, dataset
-        self.data, self.results, self.text = report.data, report.data["results"], list(report.text)
+    def __init__(
+        self, request: Request, report: Report, dataset: Dataset | None, notices: list[str]
+    ) -> None:
+        self.request, self.report, self.dataset = request, report, dataset
+        self.data, self.results = report.data, report.data.get("results", [])
+        self.text, self.bibtex = [*report.text, *notices], report.bibtex
         self.tables = [
             ResultTable(**{each.name: getattr(table, each.name) for each in fields(table)})
             for table in report.tables
         ]
+
+    def flatten_data(self) -> Self:
+        """Move the result of the only recipe to the top level of `data`, and into attributes."""
+        (result,) = self.results
+        data = {key: value for key, value in result.items() if key != "p_value"} | self.data
+        self.data = {key: value for key, value in data.items() if key != "results"}
+        self.accuracy, self.std, self.accuracies = data["accuracy"], data["std"], data["accuracies"]
+        self.eer, self.auc = data["eer"], data["auc"]
+        self.groups, self.split = data.get("groups", {}), data["split"]
+        return self
 
     @cached_property
     def figures(self) -> list[Figure]:
@@ -85,10 +103,10 @@ class ExperimentResult:
         """
         from workbench.reporting.figures import create_figure
 
-        return [create_figure(figure, FigureOptions(**options)) for figure in self._report.figures]
+        return [create_figure(figure, FigureOptions(**options)) for figure in self.report.figures]
 
     def save(self, directory: str | PathLike[str], **options: Any) -> None:
-        """Write every figure and table in each format, and `report.html`.
+        """Write every figure and table in each format, `report.html` and `references.bib`.
 
         Parameters
         ----------
@@ -98,37 +116,10 @@ class ExperimentResult:
             As for `create_figures`.
         """
         path = check_path(directory, "directory")
-        write_report_directory(path, self._report, self._dataset, "", FigureOptions(**options))
+        write_report_directory(path, self.report, self.dataset, "", FigureOptions(**options))
 
     def __repr__(self) -> str:
         return "\n".join([*map(repr, self.tables), *self.text])
 
     def _repr_html_(self) -> str:
-        return format_html_fragment(self._report)
-
-
-class EvaluationResult(ExperimentResult):
-    """The result of one recipe. It also has the attributes of `ExperimentResult`.
-
-    Attributes
-    ----------
-    accuracy, std : float
-        The accuracy in per cent, and its standard deviation over splits.
-    accuracies : list of float
-        One per split or fold.
-    eer : float or None
-        The equal error rate in per cent; None with a single person.
-    auc : float or None
-        The area under the ROC curve, from 0 to 1.
-    groups : dict of str to float
-        The accuracy for each value of `group_by`.
-    split : str
-        A description of the split.
-    """
-
-    def __init__(self, report: Report, dataset: Dataset) -> None:
-        super().__init__(report, dataset)
-        self.data = data = flatten_single_result(report)
-        self.accuracy, self.std, self.accuracies = data["accuracy"], data["std"], data["accuracies"]
-        self.eer, self.auc = data["eer"], data["auc"]
-        self.groups, self.split = data.get("groups", {}), data["split"]
+        return format_html_fragment(self.report)

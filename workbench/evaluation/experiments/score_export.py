@@ -1,23 +1,21 @@
 """Streaming every score of an experiment to CSV, without holding them in memory."""
 
 import io
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
 from workbench.datasets.dataset import Dataset
-from workbench.evaluation.experiments.experiment import ReportBuilders
 from workbench.evaluation.split_runner import ScoreSink
-from workbench.features.cache import FeatureCache
-from workbench.reporting.report import Report
 from workbench.reporting.tables import write_csv_rows
 from workbench.utils import progress
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.file_kinds import check_output_path
 from workbench.utils.files import atomic_write
+
+OPEN_SET_SUFFIX, DEVELOPMENT_SUFFIX = "-open-set", "-development"
 
 _MATRIX_HEADING = ("recipe", "split", "image", "person", "claimed", "genuine", "score")
 
@@ -41,7 +39,7 @@ class ScoreWriter:
             write_csv_rows(stream, [heading])
         write_csv_rows(self._streams[stem_suffix], rows)
 
-    def create_matrix_sink(
+    def create_sink(
         self, dataset: Dataset, titles: Sequence[str], stem_suffix: str = ""
     ) -> ScoreSink:
         """Return a sink that writes one row per test image and enrolled person."""
@@ -61,30 +59,17 @@ class ScoreWriter:
         return lambda *matrix: self.write_rows(_MATRIX_HEADING, iterate_rows(*matrix), stem_suffix)
 
 
-class ScoredExperiment(ABC):
-    """An experiment that can pass its scores to a `ScoreWriter`."""
-
-    @abstractmethod
-    def run(
-        self, dataset: Dataset, cache: FeatureCache | None = None, writer: ScoreWriter | None = None
-    ) -> ReportBuilders:
-        """As `Experiment.run`, also writing every score to `writer`."""
-
-
 def get_image_name(dataset: Dataset, row: int) -> str:
     return dataset.faces[row].source or f"face {row + 1}"
 
 
-def check_scores_path(path: Path) -> None:
+def check_scores_path(path: Path, inputs: Sequence[Path] = ()) -> None:
+    """Raise `WorkbenchError` unless `path` and its sibling files can be written."""
     if path.suffix.lower() != ".csv":
         raise WorkbenchError(f"The file name {path.name} must end in .csv.")
-    check_output_path(path, "csv")
-
-
-def export_scores(
-    experiment: ScoredExperiment, path: Path, dataset: Dataset, cache: FeatureCache | None = None
-) -> Report:
-    """Run `experiment`, write every score to the CSV file `path`, and return the report."""
-    check_scores_path(path)
-    with ExitStack() as stack:
-        return progress.get_final_result(experiment.run(dataset, cache, ScoreWriter(path, stack)))()
+    for stem_suffix in ("", OPEN_SET_SUFFIX, DEVELOPMENT_SUFFIX):
+        check_output_path(output := path.with_stem(path.stem + stem_suffix), "csv")
+        if output.is_file() and any(each.exists() and output.samefile(each) for each in inputs):
+            raise WorkbenchError(
+                f"scores would replace the input file {output}; choose another name."
+            )

@@ -3,22 +3,30 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QItemSelection, QItemSelectionModel, QSize, Qt
 from PySide6.QtGui import QKeySequence, QPainter, QPen, QShortcut
 from PySide6.QtWidgets import QLayout, QListWidget, QListWidgetItem, QStyle, QStyledItemDelegate
 
-from workbench.app.experiments.runner import ExperimentRunner, delete_runs, rename_run
+from workbench.app.experiments.runner import (
+    ExperimentRunner,
+    delete_runs,
+    rename_run,
+    restore_request,
+)
 from workbench.app.jobs import BackgroundValue
 from workbench.app.state import AppState
 from workbench.app.workspace import Run
 from workbench.datasets.dataset import Dataset
-from workbench.evaluation.experiments.commands import format_experiment_command
-from workbench.evaluation.experiments.history import compare_runs, load_experiment, summarize_run
+from workbench.evaluation.experiments.commands import format_request_command
+from workbench.evaluation.experiments.execution import compute_report
+from workbench.evaluation.experiments.history import compare_runs, summarize_run
+from workbench.evaluation.experiments.request import SCORED_KINDS, Request
 from workbench.gui import dialogs, theme
 from workbench.gui.overrides import guard_override
-from workbench.gui.page import Page, PageHost, PrimaryAction
+from workbench.gui.page import Export, Page, PageHost, PrimaryAction
 from workbench.gui.plots.report_view import ReportView
 from workbench.gui.widgets.controls import create_button, create_label, format_tooltip
 from workbench.gui.widgets.key_figures import KeyFigure
@@ -80,11 +88,10 @@ class RunsPage(Page):
     def __init__(self, state: AppState, host: PageHost) -> None:
         super().__init__(state, host)
         self._runner = ExperimentRunner(state, "rerun")
-        self._reports = BackgroundValue(state.jobs, "load runs", _load_report, self.invalidate)
+        self._reports = self.add_value(BackgroundValue(state.jobs, "load runs", _load_report))
         self._listed_runs: list[Run] = []
         self._listed_dataset: Dataset | None = None
         self._selected_ids: set[str] = set()
-        self._report: Report | None = None
 
     @property
     def _selected_runs(self) -> list[Run]:
@@ -121,10 +128,6 @@ class RunsPage(Page):
         return create_row(card, self._view, grow=self._view)
 
     def _fill_list(self, runs: list[Run]) -> None:
-        """A new run becomes the selection."""
-        is_new = runs[0].id not in {run.id for run in self._listed_runs}
-        if is_new or not self._selected_runs:
-            self._selected_ids = {runs[0].id}
         self._listed_runs, self._listed_dataset = runs, self.dataset
         self._list.blockSignals(True)
         self._list.clear()
@@ -142,19 +145,31 @@ class RunsPage(Page):
         self._list.selectionModel().select(selection, flags.Select)
         self._list.blockSignals(False)
 
+    def request_values(self) -> None:
+        """A new run becomes the selection."""
+        runs = self.state.runs
+        is_new = runs[-1].id not in {run.id for run in self._listed_runs}
+        if is_new or (not self._selected_runs and self._is_list_outdated):
+            self._selected_ids = {runs[-1].id}
+        if selected := self._selected_runs:
+            self._reports.request(selected)
+
+    @property
+    def _is_list_outdated(self) -> bool:
+        return ([*reversed(self.state.runs)], self.dataset) != (
+            self._listed_runs,
+            self._listed_dataset,
+        )
+
     def redraw(self) -> None:
-        runs = list(reversed(self.state.runs))
-        if (runs, self.dataset) != (self._listed_runs, self._listed_dataset):
-            self._fill_list(runs)
+        if self._is_list_outdated:
+            self._fill_list([*reversed(self.state.runs)])
         selected = self._selected_runs
         self._rename_button.setEnabled(len(selected) == 1)
         self._delete_button.setEnabled(bool(selected))
-        self._report = self._reports.get(selected) if selected else None
-        if self._report or not selected or self._reports.error:
-            self._view.show_report(self._report)
-            self._view.placeholder.set_status(
-                str(self._reports.error) if selected else "Select a run."
-            )
+        if not (selected and self._reports.is_running):
+            self._view.show_report(self.get_report())
+            self._view.placeholder.set_status(str(self._reports.error or "Select a run."))
 
     def _on_selection_changed(self) -> None:
         indices = self._list.selectionModel().selectedRows()
@@ -178,7 +193,7 @@ class RunsPage(Page):
 
     def _repeat_run(self) -> None:
         run = self._get_single_run()
-        self._runner.start_run(load_experiment(run.experiment), self.dataset, run.title)
+        self._runner.start_run(Request(**run.experiment), run.title)
 
     def get_primary_action(self) -> PrimaryAction:
         is_enabled = len(self._selected_runs) == 1
@@ -198,11 +213,19 @@ class RunsPage(Page):
         return ""
 
     def get_report(self) -> Report | None:
-        return self._report
+        return self._reports.current if self._selected_runs else None
+
+    def get_exports(self) -> Sequence[Export]:
+        """Scores are not stored. Every split is seeded, so running again gives the same ones."""
+        runs, dataset, cache = self._selected_runs, self.dataset, self.state.cache
+        if len(runs) != 1 or runs[0].experiment.get("kind") not in SCORED_KINDS:
+            return ()
+
+        def write_scores(path: Path) -> None:
+            compute_report(restore_request(runs[0], dataset), dataset, cache, path)
+
+        return [Export("All scores", {"csv": "CSV table"}, write_scores)]
 
     def get_command(self) -> str:
-        run = self._get_single_run()
-        if self.is_result_stale():
-            raise WorkbenchError("The faces have changed since this run; rerun it first.")
-        source = self.state.get_command_source()
-        return format_experiment_command(load_experiment(run.experiment), self.dataset, source)
+        request = restore_request(self._get_single_run(), self.dataset)
+        return format_request_command(request, self.dataset, self.state.get_command_source())
