@@ -26,7 +26,7 @@ class StrangerStream(FrameSource):
     is_live = True
     name = "Strangers"
     frame_timeout = math.inf
-    duration = 0
+    duration, notice = 0, ""
 
     def __init__(self):
         self.time, self.stop_time = 0.0, 0.0

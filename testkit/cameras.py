@@ -1,4 +1,7 @@
-"""A simulated camera in place of OpenCV's capture, with each backend's behaviour and faults."""
+"""A simulated camera in place of OpenCV's capture, as on DirectShow and AVFoundation.
+
+V4L2 is tested on OpenCV's real backend instead, in `tests/video/test_v4l2.py`.
+"""
 
 import sys
 import threading
@@ -15,15 +18,15 @@ from workbench.video import cameras
 CAMERA_NAME = "Simulated camera"
 
 # What each system's headless OpenCV wheel has. Windows lacks Media Foundation.
-_WHEEL_BACKENDS = {"linux": cv2.CAP_V4L2, "win32": cv2.CAP_DSHOW, "darwin": cv2.CAP_AVFOUNDATION}
+_WHEEL_BACKENDS = {"win32": cv2.CAP_DSHOW, "darwin": cv2.CAP_AVFOUNDATION}
 _NOT_DETERMINED, _DENIED, _AUTHORIZED = 0, 2, 3
 
 
 class SimulatedCamera:
-    """Set `fault` to "slow", "busy", "mute", "fail", "block" or "repeat" at any time.
+    """Set `fault` to "slow", "busy", "fail", "block" or "repeat" at any time.
 
     `devices` lists (name, index, path). `warm_up_reads` is the number of reads that fail after
-    opening, as on DirectShow and AVFoundation; V4L2's first read blocks instead.
+    opening.
     """
 
     def __init__(self, monkeypatch):
@@ -53,7 +56,7 @@ class SimulatedCamera:
         monkeypatch.setattr(registry, "getCameraBackends", lambda: (self.backend, cv2.CAP_FFMPEG))
         monkeypatch.setattr(registry, "hasBackend", lambda backend: backend == self.backend)
         monkeypatch.setattr(cameras, "_device_locks", {})
-        self.set_platform("linux")
+        self.set_platform("win32")
 
     def set_platform(self, platform):
         self.backend = _WHEEL_BACKENDS[platform]
@@ -114,27 +117,25 @@ class _SimulatedCapture:
         return self._is_open
 
     def get(self, property_id):
-        return 30 if property_id == cv2.CAP_PROP_FPS else 0
+        return self._camera.properties.get(property_id, 0)
 
     def set(self, property_id, value):
         self._camera.properties[property_id] = value
         return True
 
-    def read(self):
+    def grab(self):
         camera = self._camera
-        while True:
-            self._due_time = max(self._due_time + camera.frame_interval, time.monotonic())
-            time.sleep(max(0, self._due_time - time.monotonic()))
-            self._remaining_warm_up_reads -= 1
-            if self._remaining_warm_up_reads < 0:
-                break
-            if camera.backend != cv2.CAP_V4L2:
-                return False, None
+        self._due_time = max(self._due_time + camera.frame_interval, time.monotonic())
+        time.sleep(max(0, self._due_time - time.monotonic()))
         if camera.fault == "block":
             camera.wait_until_unblocked()
-        is_stopped = camera.backend == cv2.CAP_DSHOW and self._index not in camera.running_indices
-        if is_stopped or camera.fault in ("fail", "mute"):
-            return False, None
+        self._remaining_warm_up_reads -= 1
+        return self._remaining_warm_up_reads < 0
+
+    def retrieve(self):
+        camera = self._camera
+        if camera.fault == "fail" or self._index not in camera.running_indices:
+            return False, np.zeros((480, 640, 3), np.uint8)
         if camera.fault != "repeat" or self._last_frame is None:
             self._last_frame = camera.create_frame()
         return True, self._last_frame.copy()

@@ -1,11 +1,9 @@
 import json
-import signal
-import subprocess
-import sys
 
 import pytest
 
 from testkit.footage import PORTRAITS, create_group, create_scene, write_video
+from testkit.servers import send_response, serve_http
 from workbench import Recognizer
 from workbench.cli.main import run_command_line
 
@@ -34,6 +32,19 @@ def test_a_video_gives_an_enter_and_an_exit_for_each_appearance(model, tmp_path,
     assert parse_events(capsys.readouterr().out) == [("enter", "Ann"), ("exit", "Ann")]
 
 
+def test_the_url_of_a_clip_gives_the_events_of_the_file(model, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    video = write_video(tmp_path / "clip.mp4", SCENES[:1], 15)
+    headers, outputs = {"Content-Length": video.stat().st_size}, []
+    with serve_http(lambda r: send_response(r, 200, video.read_bytes(), headers)) as server:
+        for source in (str(video), f"http://{server.address}/clip.mp4"):
+            assert run_command_line(None, ["watch", model, source]) == 0
+            lines = capsys.readouterr().out.splitlines()
+            outputs.append([json.loads(line) | {"track": 0} for line in lines])
+    assert outputs[0] == outputs[1]
+    assert [(each["name"], each["is_live"]) for each in outputs[0]] == [("Ann", None)] * 2
+
+
 def test_duration_ends_a_camera_and_releases_it(model, camera, monkeypatch):
     monkeypatch.setattr("workbench.cli.watch._RELEASE_TIMEOUT", 100)
     assert run_command_line(None, ["watch", model, "0", "--duration", "0.2"]) == 0
@@ -55,31 +66,3 @@ def test_a_bad_source_gives_one_sentence(model, camera, capsys, arguments, messa
     output = capsys.readouterr()
     assert message in output.err
     assert output.out == ""
-
-
-WATCH_SIMULATED_CAMERA = """
-import sys, pytest
-from testkit.cameras import SimulatedCamera
-from testkit.footage import PORTRAITS, create_scene
-from workbench.cli.main import run_command_line
-
-SimulatedCamera(pytest.MonkeyPatch()).set_frames(create_scene(PORTRAITS[0, 0]))
-sys.exit(run_command_line(None, ["watch", sys.argv[1], "0"]))
-"""
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="SIGINT cannot be sent to one process")
-def test_ctrl_c_prints_the_exit_and_ends_with_status_zero(model, request):
-    with subprocess.Popen(
-        [sys.executable, "-c", WATCH_SIMULATED_CAMERA, model],
-        cwd=request.config.rootpath,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as process:
-        first_line = process.stdout.readline()
-        process.send_signal(signal.SIGINT)
-        output, errors = process.communicate(timeout=120)
-    assert parse_events(first_line + output) == [("enter", "Ann"), ("exit", "Ann")]
-    assert process.returncode == 0
-    assert "Traceback" not in errors

@@ -1,7 +1,6 @@
-"""The behaviour and faults of real cameras, on a simulated one."""
+"""The behaviour and faults of DirectShow and AVFoundation cameras, on a simulated one."""
 
 import threading
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -44,7 +43,7 @@ def test_cameras_are_listed_in_index_order_and_not_opened(camera):
     assert camera.opened_indices == []
 
 
-@pytest.mark.parametrize("platform", ["linux", "win32", "darwin"])
+@pytest.mark.parametrize("platform", ["win32", "darwin"])
 def test_a_camera_opens_on_the_backend_that_the_wheel_has(camera, start_reader, platform):
     camera.set_platform(platform)
     wait_for_state(start_reader(), "running")
@@ -54,7 +53,7 @@ def test_the_installed_wheel_has_a_camera_backend():
     assert cv2.videoio_registry.hasBackend(cameras.get_camera_backend())
 
 
-@pytest.mark.parametrize("platform", ["linux", "win32", "darwin"])
+@pytest.mark.parametrize("platform", ["win32", "darwin"])
 def test_warm_up_may_exceed_the_frame_timeout(camera, start_reader, monkeypatch, platform):
     monkeypatch.setattr(Camera, "frame_timeout", 0.1)
     camera.set_platform(platform)
@@ -80,12 +79,6 @@ def test_a_late_release_does_not_stop_a_newer_capture(camera, start_reader):
     assert camera.running_indices == {0}
 
 
-def test_the_resolution_is_requested(camera):
-    replace(list_cameras()[0], resolution=(1280, 720)).open().release()
-    assert camera.properties[cv2.CAP_PROP_FRAME_WIDTH] == 1280
-    assert camera.properties[cv2.CAP_PROP_FRAME_HEIGHT] == 720
-
-
 def test_opening_can_be_cancelled_and_the_camera_is_released_later(camera, start_reader):
     camera.fault = "slow"
     reader = start_reader()
@@ -97,7 +90,8 @@ def test_opening_can_be_cancelled_and_the_camera_is_released_later(camera, start
 
 
 @pytest.mark.parametrize(
-    ("fault", "advice"), [("busy", "privacy settings"), ("mute", "another program")]
+    ("fault", "advice"),
+    [("busy", "privacy settings"), ("fail", "delivers no frames"), ("block", "delivers no frames")],
 )
 def test_a_busy_or_denied_camera_is_reported(camera, start_reader, short_timeouts, fault, advice):
     camera.fault = fault
@@ -135,19 +129,6 @@ def test_another_camera_never_replaces_an_unplugged_one(
     camera.fault, camera.devices = None, [*camera.devices, (CAMERA_NAME, 2, "usb-1")]
     wait_for_state(reader, "running")
     assert set(camera.opened_indices) == {2}
-
-
-def test_linux_cameras_are_identified_by_their_port(camera, monkeypatch, tmp_path):
-    monkeypatch.setattr(cameras, "_V4L_LINK_DIRECTORY", tmp_path)
-    link = tmp_path / "usb-0:1-video-index0"
-    link.symlink_to(tmp_path / "dev" / "video0")
-    camera.devices = [(CAMERA_NAME, 0, str(link.resolve()))]
-    (source,) = list_cameras()
-    link.unlink()
-    link.symlink_to(tmp_path / "dev" / "video2")
-    camera.devices = [(CAMERA_NAME, 2, str(link.resolve()))]
-    source.open().release()
-    assert camera.opened_indices == [2]
 
 
 def test_a_covered_lens_is_not_a_fault(camera, start_reader):

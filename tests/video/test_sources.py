@@ -7,17 +7,20 @@ import socket
 import struct
 import threading
 
+import av
 import cv2
 import numpy as np
 import pytest
 
+from testkit.footage import write_frames
 from testkit.readers import wait_for_state
 from testkit.servers import send_response, serve_http
 from workbench import WorkbenchError
+from workbench.app.annotation import write_video
 from workbench.video import frame_reader, sources
 from workbench.video.cameras import parse_source
 from workbench.video.frame_reader import FrameReader
-from workbench.video.sources import NetworkStream, VideoFile, is_video
+from workbench.video.sources import Frame, NetworkStream, VideoFile, is_video
 
 FRAME_COUNT, FRAME_RATE, LEVEL_STEP = 50, 25, 4
 PASSWORD = "s3cret"
@@ -88,8 +91,58 @@ def test_non_square_pixels_are_resampled(tmp_path):
     assert read_frames(tmp_path / "wide.mp4")[0].image.shape == (48, 128, 3)
 
 
-def test_a_file_that_is_not_a_video_is_reported(start_reader, tmp_path):
-    (tmp_path / "a.mp4").write_text("nothing")
+def test_a_rotated_video_is_upright(tmp_path):
+    matrix = 0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30  # A quarter turn clockwise.
+    image = np.zeros((48, 64, 3), np.uint8)
+    image[:16, :16] = 255
+    content = bytearray(write_frames(tmp_path / "a.mp4", [image]).read_bytes())
+    struct.pack_into(">9i", content, content.rindex(b"tkhd") + 44, *matrix)
+    (tmp_path / "a.mp4").write_bytes(content)
+    (frame,) = read_frames(tmp_path / "a.mp4")
+    np.testing.assert_allclose(frame.image, np.rot90(image, -1), atol=20)
+
+
+def test_a_truncated_video_gives_the_frames_that_it_has(tmp_path):
+    content = write_ramp_video(path := tmp_path / "a.avi", "MJPG").read_bytes()
+    path.write_bytes(content[: len(content) * 2 // 3])
+    assert 10 < len(read_frames(path)) < FRAME_COUNT
+
+
+def test_a_variable_frame_rate_is_kept_in_a_copy_and_in_seeks(tmp_path):
+    times = [*np.arange(30) / 30, *(1 + np.arange(20) / 5)]
+    images = (np.full((49, 65, 3), 20 + LEVEL_STEP * index, np.uint8) for index in range(50))
+    write_video(path := tmp_path / "a.mp4", map(Frame, images, times, strict=True))
+    assert [frame.time for frame in read_frames(path)] == pytest.approx(times, abs=1e-4)
+    with av.open(path) as container:
+        stream = container.streams.video[0]
+        assert (stream.cctx.name, stream.cctx.pix_fmt) == ("h264", "yuv420p")
+    capture = VideoFile(path).open()
+    for seconds, index in ((4.1, 45), (0.5, 15), (99, 49), (0, 0)):
+        capture.seek(seconds)
+        frame = capture.read()
+        assert frame.time == pytest.approx(times[index], abs=1e-4)
+        assert get_frame_index(frame) == pytest.approx(index, abs=1)
+    capture.release()
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "mp4v"), ("a.ts", "mpg2")])
+def test_the_url_of_a_file_reads_and_seeks_as_the_file(tmp_path, monkeypatch, name, codec):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    body = write_ramp_video(tmp_path / name, codec).read_bytes()
+    headers = {"Content-Length": len(body)}
+    with serve_http(lambda request: send_response(request, 200, body, headers)) as server:
+        source = NetworkStream(f"http://{server.address}/{name}")
+        capture = source.open()
+        assert (source.is_live, len(list(iter(capture.read, None)))) == (False, FRAME_COUNT)
+        for seconds in (1.2, 0):
+            capture.seek(seconds)
+            assert capture.read().time == pytest.approx(seconds)
+        capture.release()
+
+
+@pytest.mark.parametrize("text", ["nothing", ""])
+def test_a_file_that_is_not_a_video_is_reported(start_reader, tmp_path, text):
+    (tmp_path / "a.mp4").write_text(text)
     reader = start_reader(VideoFile(tmp_path / "a.mp4"))
     assert "not a readable video" in wait_for_state(reader, "failed")
 

@@ -1,18 +1,18 @@
 """Copies of images and videos with a box and a name on each face."""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
+lazy import av
 
 from workbench.datasets.images import read_image
 from workbench.recognition.recognizer import Recognizer
@@ -22,12 +22,14 @@ from workbench.utils.errors import WorkbenchError
 from workbench.utils.files import atomic_write
 from workbench.utils.parallel import map_parallel
 from workbench.utils.text import truncate_text
-from workbench.video.analysis import find_appearances
+from workbench.video.analysis import find_appearances, read_frames
+from workbench.video.appearances import Appearance
 from workbench.video.sources import Frame, VideoFile, is_video
 
 _NAMED_COLOR, _UNKNOWN_COLOR = "#0072b2", "#555555"
 _MAX_LABEL_LENGTH = 40
 _MAX_STEM_BYTES = 200
+_TIME_BASE = Fraction(1, 90_000)
 
 type LabeledBox = tuple[str | None, Sequence[int]]
 
@@ -62,44 +64,53 @@ def _choose_output_paths(paths: Sequence[Path], directory: Path) -> list[Path]:
         return str(path.resolve()).casefold()
 
     used_keys = set(map(get_key, paths))
+    counters: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(1))
     output_paths = []
     for path in paths:
         stem = os.fsencode(path.stem)[:_MAX_STEM_BYTES].decode(errors="ignore")
         suffix = ".jpg" if path.suffix.lower() in (".jpg", ".jpeg", ".heic", ".heif") else ".png"
         suffix = ".mp4" if is_video(path) else suffix
-        names = (f"{stem}-annotated{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
+        numbers = counters[(stem + suffix).casefold()]
+        names = (f"{stem}-annotated{f'-{n}' if n > 1 else ''}{suffix}" for n in numbers)
         name = next(name for name in names if get_key(directory / name) not in used_keys)
         used_keys.add(get_key(directory / name))
         output_paths.append(directory / name)
     return output_paths
 
 
-def _annotate_video(recognizer: Recognizer, path: Path, output_path: Path) -> None:
-    video, writer = VideoFile(path), cv2.VideoWriter()
-    capture = video.open()
-    capture.release()
-    # OpenCV writes to a named file only, and not to every name that a user's directory can have.
-    with tempfile.TemporaryDirectory() as directory:
-        draft_path = Path(directory) / "annotated.mp4"
+def _get_label(appearance: Appearance) -> str | None:
+    if appearance.is_possible_photo:
+        return f"Possible photo: {appearance.name}" if appearance.name else "Possible photo"
+    return appearance.name
 
-        def write_frame(frame: Frame, faces: Sequence[Any]) -> None:
-            image = draw_labels(frame.image, [(f.name, f.box) for f in faces if f.is_confirmed])
-            codec, frame_rate = (
-                cv2.VideoWriter.fourcc(*"mp4v"),
-                round(1 / capture.frame_interval, 2),
-            )
-            if not (
-                writer.isOpened() or writer.open(str(draft_path), codec, frame_rate, image.size)
-            ):
-                raise WorkbenchError(f"Cannot write {output_path}: OpenCV has no MPEG-4 encoder.")
-            writer.write(cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR))
 
-        try:
-            find_appearances(recognizer, video, write_frame)
-        finally:
-            writer.release()
-        with draft_path.open("rb") as draft, atomic_write(output_path) as stream:
-            shutil.copyfileobj(draft, stream)
+def _draw_video_frames(recognizer: Recognizer, video: VideoFile) -> Iterator[Frame]:
+    """Yield the frames with their labels. A first pass gives each appearance its final name."""
+    boxes_by_frame = []
+    appearances = find_appearances(
+        recognizer,
+        video,
+        lambda _, faces: boxes_by_frame.append([(face.track_id, face.box) for face in faces]),
+    )
+    labels = {key: _get_label(a) for a in appearances for key in (a.track_id, *a.merged_ids)}
+    for frame, boxes in zip(read_frames(video), boxes_by_frame, strict=False):
+        labeled_boxes = [(labels[key], box) for key, box in boxes if key in labels]
+        yield Frame(np.asarray(draw_labels(frame.image, labeled_boxes)), frame.time)
+
+
+def write_video(path: Path, frames: Iterable[Frame]) -> None:
+    """Write `frames` at their own times, as H.264 in MP4, which browsers play."""
+    with atomic_write(path) as file, av.open(file, "w", "mp4") as container:
+        stream = container.add_stream("libx264", options={"preset": "veryfast", "bf": "0"})
+        encoder = stream.cctx
+        encoder.time_base = _TIME_BASE
+        for index, frame in enumerate(frames):
+            if index == 0:  # The chroma planes need even sides.
+                encoder.height, encoder.width = (side + side % 2 for side in frame.image.shape[:2])
+            picture = av.VideoFrame.from_ndarray(frame.image, "rgb24")
+            picture.pts, picture.time_base = round(frame.time / _TIME_BASE), _TIME_BASE
+            container.mux(stream.encode(picture))
+        container.mux(stream.encode())
 
 
 def create_output_directory(directory: Path) -> None:
@@ -122,7 +133,7 @@ def write_annotated_copies(
     def write_copy(job: tuple[dict[str, Any], Path]) -> Path:
         entry, output_path = job
         if output_path.suffix == ".mp4":
-            _annotate_video(recognizer, Path(entry["path"]), output_path)
+            write_video(output_path, _draw_video_frames(recognizer, VideoFile(Path(entry["path"]))))
             return output_path
         boxes = [(face["name"], face["box"]) for face in entry["faces"]]
         image = draw_labels(read_image(entry["path"]), boxes)

@@ -5,9 +5,10 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from workbench.video.cameras import RESOLUTIONS, Camera, parse_source
 from workbench.video.events import EventDetector
 from workbench.video.frame_reader import FrameReader
 from workbench.video.pipeline import VideoPipeline, create_tracker
-from workbench.video.sources import Frame, FrameSource, VideoFile
+from workbench.video.sources import Frame, FrameSource
 
 _POLL_INTERVAL = 0.1
 _RELEASE_TIMEOUT = 3.0
@@ -46,33 +47,61 @@ def _catch_stop_signals() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-def _read_file(video: VideoFile, duration: float, stopped: threading.Event) -> Generator[Frame]:
-    with closing(read_frames(video)) as frames:
-        for frame in frames:
-            if stopped.is_set() or frame.time > duration:
-                return
-            yield frame
+def _read_source(
+    source: FrameSource, duration: float, stopped: threading.Event
+) -> Generator[Frame | None]:
+    """Yield every frame of a video or the newest of a live source; None when it disconnects."""
+    if source.is_live:
+        yield from _read_live_source(source, duration, stopped)
+    if not source.is_live:  # Opening a URL can show that it is a file's.
+        with closing(read_frames(source)) as frames:
+            yield from takewhile(
+                lambda each: each.time <= duration and not stopped.is_set(), frames
+            )
 
 
 def _read_live_source(
     source: FrameSource, duration: float, stopped: threading.Event
 ) -> Generator[Frame | None]:
-    """Yield the newest frames, and None when the source disconnects."""
-    reader, deadline, is_connected = FrameReader(source), math.inf, True
+    reader, deadline, messages = FrameReader(source), math.inf, {""}
     try:
         while not stopped.is_set() and time.monotonic() < deadline:
-            if frame := reader.get_frame(_POLL_INTERVAL):
-                deadline, is_connected = min(deadline, time.monotonic() + duration), True
+            frame, status = reader.get_frame(_POLL_INTERVAL), reader.status
+            if not source.is_live:
+                return
+            if status.state == "failed":
+                raise WorkbenchError(status.message)
+            if status.state != "opening" and status.message not in messages:
+                messages.add(status.message)
+                print_notice(status.message)
+            if frame:
+                deadline = min(deadline, time.monotonic() + duration)
+                messages = {"", reader.running_status.message}
+            if frame or status.state == "lost":
                 yield frame
-            elif reader.status.state == "failed":
-                raise WorkbenchError(reader.status.message)
-            elif reader.status.state == "lost" and is_connected:
-                is_connected = False
-                print_notice(reader.status.message)
-                yield None
     finally:
         reader.stop()
         reader.join(_RELEASE_TIMEOUT)
+
+
+def _follow_source(
+    pipeline: VideoPipeline, duration: float, on_update: Callable[[], object]
+) -> None:
+    """Call `on_update` after every frame, and once more after the tracks have ended."""
+    with (
+        _catch_stop_signals() as stopped,
+        closing(_read_source(pipeline.source, duration, stopped)) as frames,
+    ):
+        try:
+            for frame in frames:
+                if frame:
+                    pipeline.process_frame(frame)
+                else:
+                    pipeline.finish_tracks()
+                on_update()
+        finally:
+            pipeline.finish_tracks()
+            on_update()
 
 
 def _print_events(detector: EventDetector) -> None:
@@ -107,22 +136,8 @@ def watch_source(
     recognizer = Recognizer.load(model)
     if flags.get("false_accept") is not None:
         recognizer = recognizer.with_false_accept(flags["false_accept"])
-    for notice in (*recognizer.notices, *recognizer.aligner.get_notices()):
+    tracker, log = create_tracker(recognizer), AppearanceLog(_MAX_LOGGED_APPEARANCES)
+    for notice in (*recognizer.notices, *recognizer.aligner.get_notices(), *tracker.notices):
         print_notice(notice)
-    log = AppearanceLog(_MAX_LOGGED_APPEARANCES)
-    pipeline, detector = VideoPipeline(create_tracker(recognizer), log, source), EventDetector(log)
-    with _catch_stop_signals() as stopped:
-        frames = (
-            _read_file(source, duration or math.inf, stopped)
-            if isinstance(source, VideoFile)
-            else _read_live_source(source, duration or math.inf, stopped)
-        )
-        with closing(frames):
-            for frame in frames:
-                if frame:
-                    pipeline.process_frame(frame)
-                else:
-                    pipeline.finish_tracks()
-                _print_events(detector)
-        pipeline.finish_tracks()
-        _print_events(detector)
+    pipeline, detector = VideoPipeline(tracker, log, source), EventDetector(log)
+    _follow_source(pipeline, duration or math.inf, lambda: _print_events(detector))

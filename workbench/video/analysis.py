@@ -20,14 +20,14 @@ from workbench.video.samples import (
     identify_samples,
     select_samples,
 )
-from workbench.video.sources import Frame, VideoFile
+from workbench.video.sources import Frame, FrameSource, VideoFile
 from workbench.video.tracking import (
     CONFIRMATION_SAMPLE_COUNT,
     TrackedFace,
 )
 
 
-def read_frames(video: VideoFile) -> Generator[Frame]:
+def read_frames(video: FrameSource) -> Generator[Frame]:
     """Yield every frame of `video`, with progress.
 
     Raises
@@ -45,7 +45,7 @@ def read_frames(video: VideoFile) -> Generator[Frame]:
         capture.release()
     if frame_count < CONFIRMATION_SAMPLE_COUNT:
         raise WorkbenchError(
-            f"{video.path} has fewer than {CONFIRMATION_SAMPLE_COUNT} readable frames."
+            f"{video.name} has fewer than {CONFIRMATION_SAMPLE_COUNT} readable frames."
         )
 
 

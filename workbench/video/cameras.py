@@ -2,13 +2,15 @@
 
 import sys
 import threading
+import time
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
 
 from workbench.utils.errors import WorkbenchError
-from workbench.video.sources import Capture, FrameSource, NetworkStream, VideoFile
+from workbench.video.sources import Capture, Frame, FrameSource, NetworkStream, VideoFile
 
 RESOLUTIONS = ((640, 480), (1280, 720), (1920, 1080))
 RELEASE_TIMEOUT_SECONDS = 10.0
@@ -51,6 +53,41 @@ def _request_macos_permission() -> None:
         )
 
 
+def _explain_open_failure(index: int) -> str:
+    advice = "close any other program that is using it"
+    if _PLATFORM == "win32":
+        return f"{advice}, and allow camera access in the privacy settings of Windows"
+    if _PLATFORM == "linux":
+        device_path = Path(f"/dev/video{index}")
+        try:
+            device_path.open("r+b", 0).close()
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                advice = 'add your user to the group "video", and log in again'
+            return f"{device_path}: {error.strerror}; {advice}"
+    return advice
+
+
+def _format_cameras(cameras: list[Camera]) -> str:
+    return ", ".join(f"{camera.index} ({camera.name})" for camera in cameras) or "none"
+
+
+class _CameraCapture(Capture):
+    def __init__(self, device: cv2.VideoCapture, resources: ExitStack, notice: str) -> None:
+        self._device, self._resources, self.notice = device, resources.pop_all(), notice
+
+    def read(self) -> Frame | None:
+        # On an unplugged DirectShow camera, `read` succeeds with a black image. `retrieve` fails.
+        with suppress(cv2.error):
+            succeeded, image = self._device.retrieve() if self._device.grab() else (False, None)
+            if succeeded and image is not None:
+                return Frame(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), time.time())
+        return None
+
+    def release(self) -> None:
+        self._resources.close()
+
+
 @dataclass(frozen=True)
 class Camera(FrameSource):
     """`path` identifies the device. `ordinal` numbers cameras of the same `model`, from 1."""
@@ -78,33 +115,41 @@ class Camera(FrameSource):
             raise WorkbenchError(
                 f"{self.name} has not been released by its driver; reconnect the camera."
             )
-        try:
-            return Capture(self._open_device(index), is_live=True, on_release=lock.release)
-        except BaseException:
-            lock.release()
-            raise
+        with ExitStack() as resources:
+            resources.callback(lock.release)
+            device = cv2.VideoCapture(index, get_camera_backend())
+            resources.callback(device.release)
+            if not device.isOpened():
+                raise WorkbenchError(
+                    f"{self.name} cannot be opened: {_explain_open_failure(index)}."
+                )
+            return _CameraCapture(device, resources, self._request_resolution(device))
 
-    def _open_device(self, index: int) -> cv2.VideoCapture:
-        video_capture = cv2.VideoCapture(index, get_camera_backend())
-        if not video_capture.isOpened():
-            video_capture.release()
-            raise WorkbenchError(
-                f"{self.name} cannot be opened; close other programs that use it, and allow "
-                "camera access in the system's privacy settings."
-            )
-        video_capture.set(cv2.CAP_PROP_FRAME_WIDTH, self.resolution[0])
-        video_capture.set(cv2.CAP_PROP_FRAME_HEIGHT, self.resolution[1])
+    def _request_resolution(self, device: cv2.VideoCapture) -> str:
+        """Return a notice if the camera lacks `resolution`, and else ""."""
+        properties = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT
+        for property_id, value in zip(properties, self.resolution, strict=True):
+            device.set(property_id, value)
         if self.resolution != RESOLUTIONS[0]:
             # USB 2 carries uncompressed high-definition video at only 5 to 10 frames a second.
-            video_capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
-        return video_capture
+            device.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+        width, height = (round(device.get(property_id)) for property_id in properties)
+        if (width, height) == self.resolution:
+            return ""
+        requested_size = "×".join(map(str, self.resolution))
+        return f"{self.name} has no {requested_size} mode; its frames are {width}×{height}."
 
     def _find_current_index(self) -> int:
         """Unplugging renumbers cameras, and another camera must never be opened instead."""
-        for camera in list_cameras():
+        cameras = list_cameras()
+        for camera in cameras:
             if (camera.model, camera.path) == (self.model, self.path):
                 return camera.index
-        raise WorkbenchError(f"{self.name} is not connected.")
+        hint = (
+            " If it is in another USB port now, move it back or select it again; connected "
+            f"cameras: {_format_cameras(cameras)}."
+        )
+        raise WorkbenchError(f"{self.name} is not connected.{hint if cameras else ''}")
 
 
 def _get_stable_path(device_path: str) -> str:
@@ -142,5 +187,6 @@ def parse_source(text: str) -> FrameSource:
     for camera in cameras:
         if camera.index == int(text):
             return camera
-    listing = ", ".join(f"{camera.index} ({camera.name})" for camera in cameras) or "none"
-    raise WorkbenchError(f"No camera has index {text}; connected cameras: {listing}.")
+    raise WorkbenchError(
+        f"No camera has index {text}; connected cameras: {_format_cameras(cameras)}."
+    )

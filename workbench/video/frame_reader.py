@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from workbench.utils.errors import USER_ERRORS, WorkbenchError, format_error
+from workbench.utils.errors import USER_ERRORS, format_error
 from workbench.video.sources import Capture, Frame, FrameSource
 
 WARM_UP_TIMEOUT_SECONDS = 12.0
@@ -17,11 +17,12 @@ RETRY_DELAY_SECONDS = 1.0
 
 _MAX_BLOCKED_THREADS = 4
 _MAX_DARK_LEVEL = 24
-_WATCHDOG_FACTOR = 1.5  # A read that merely fails reports its timeout before the watchdog does.
 
 
 @dataclass(frozen=True)
 class SourceStatus:
+    """While the source is running, `message` is a notice or ""."""
+
     state: Literal["opening", "running", "lost", "failed", "ended"]
     message: str = ""
 
@@ -56,13 +57,13 @@ class FrameReader:
         self._start_thread()
 
     def get_frame(self, timeout: float) -> Frame | None:
-        """Return the newest frame not yet taken. Calling this also detects a blocked source."""
+        """Return the newest frame not yet taken. Calling this also detects a silent source."""
         with self._condition:
             if self._newest_frame is None:
                 self._condition.wait(timeout)
             frame, self._newest_frame = self._newest_frame, None
             if frame is None and time.monotonic() > self._deadline and not self._is_stopped:
-                self._restart_blocked_thread()
+                self._handle_timeout()
             return frame
 
     def set_paused(self, paused: bool) -> None:
@@ -102,16 +103,20 @@ class FrameReader:
         self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
         thread.start()
 
-    def _restart_blocked_thread(self) -> None:
-        self._mark_lost()
+    def _handle_timeout(self) -> None:
+        """Give up on a live source that has never delivered a frame, and reopen any other."""
+        self._cancelled.set()
+        if self.status.state == "opening":
+            message = f"{self.source.name} delivers no frames; another program may be using it."
+            self.status, self._deadline = SourceStatus("failed", message), math.inf
+            return
+        self._mark_lost(f"{self.source.name} stopped sending frames.")
+        self._deadline = time.monotonic() + RETRY_DELAY_SECONDS
         if sum(thread.is_alive() for thread in self._threads) < _MAX_BLOCKED_THREADS:
             self._start_thread()
-        else:
-            self._deadline = time.monotonic() + RETRY_DELAY_SECONDS
 
-    def _mark_lost(self) -> None:
-        message = f"{self.source.name} stopped sending frames. Reconnecting…"
-        self.status, self._newest_frame = SourceStatus("lost", message), None
+    def _mark_lost(self, cause: str) -> None:
+        self.status = SourceStatus("lost", f"{cause} Reconnecting…")
 
     def _run(self, cancelled: threading.Event) -> None:
         while not cancelled.is_set():
@@ -123,31 +128,29 @@ class FrameReader:
             with self._condition:
                 if cancelled.is_set():
                     return
-                self._deadline = math.inf
                 self._condition.notify_all()
                 if self.status.state == "opening" or (error_message and not self.source.is_live):
-                    self.status = SourceStatus("failed", error_message)
+                    message = error_message or f"{self.source.name} delivers no frames."
+                    self.status = SourceStatus("failed", message)
                     return
                 if self._seek_time is not None:  # Requested just as the file ended.
                     continue
                 if not self.source.is_live:
                     self.status = SourceStatus("ended", f"{self.source.name} has ended.")
                     return
-                self._mark_lost()
+                self._mark_lost(error_message)
             cancelled.wait(RETRY_DELAY_SECONDS)
 
     def _read_until_end(self, capture: Capture, cancelled: threading.Event) -> None:
         try:
             self.duration = capture.duration
+            self.running_status = SourceStatus("running", capture.notice)
             if self.source.is_live:
                 self._read_live_source(capture, cancelled)
             else:
                 self._play_video(capture, cancelled)
         finally:
             capture.release()
-        if self.status.state == "opening":
-            advice = "; another program may be using it" if self.source.is_live else ""
-            raise WorkbenchError(f"{self.source.name} delivers no frames{advice}.")
 
     def _publish_frame(self, frame: Frame) -> None:
         self._newest_frame, self.status = frame, self.running_status
@@ -155,17 +158,17 @@ class FrameReader:
         self._condition.notify_all()
 
     def _read_live_source(self, capture: Capture, cancelled: threading.Event) -> None:
-        def extend_deadline(timeout: float, frame: Frame | None = None) -> float:
+        def extend_deadline(timeout: float, frame: Frame | None = None) -> None:
             with self._condition:
                 if not cancelled.is_set():
-                    self._deadline = time.monotonic() + _WATCHDOG_FACTOR * timeout
+                    self._deadline = time.monotonic() + timeout
                     if frame and not (self.is_paused and self.status.state == "running"):
                         self._publish_frame(frame)
-            return time.monotonic() + timeout
 
         # DirectShow and AVFoundation reads fail, rather than block, until the first frame.
-        deadline, previous_sample = extend_deadline(WARM_UP_TIMEOUT_SECONDS), None
-        while not cancelled.is_set() and time.monotonic() < deadline:
+        extend_deadline(WARM_UP_TIMEOUT_SECONDS)
+        previous_sample = None
+        while not cancelled.is_set():
             if (frame := capture.read()) is None:
                 cancelled.wait(0.01)
                 continue
@@ -177,7 +180,7 @@ class FrameReader:
                 if is_first or is_repeat:  # A frozen camera delivers a first frame too.
                     cancelled.wait(0.01)
                     continue
-            deadline = extend_deadline(self.source.frame_timeout, frame)
+            extend_deadline(self.source.frame_timeout, frame)
 
     def _play_video(self, capture: Capture, cancelled: threading.Event) -> None:
         clock_offset: float | None = None  # Monotonic time minus video time.

@@ -1,13 +1,17 @@
 """Video files and network streams, behind the interface that cameras share."""
 
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-import cv2
+import numpy as np
+lazy import av
 
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
@@ -25,6 +29,7 @@ STREAM_OPEN_TIMEOUT_SECONDS = 10.0
 STREAM_READ_TIMEOUT_SECONDS = 5.0
 
 _DEFAULT_FRAME_RATE = 30
+_RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp"}  # UDP loses packets, and firewalls block it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,70 +44,92 @@ class Capture:
     """An open source. Only the thread that reads it may seek or release it.
 
     `frame_count` and `duration` (seconds) are zero for live sources, and where they are unknown.
+    `notice` is a sentence for the user, or "".
     """
 
-    def __init__(
-        self, video_capture: Any, is_live: bool, on_release: Callable[[], object] | None = None
-    ) -> None:
-        self._capture, self._is_live, self._on_release = video_capture, is_live, on_release
-        frame_rate = video_capture.get(cv2.CAP_PROP_FPS)
-        self.frame_interval = 1 / (frame_rate if 0 < frame_rate <= 1000 else _DEFAULT_FRAME_RATE)
-        self.frame_count = 0 if is_live else max(0, int(self._get(cv2.CAP_PROP_FRAME_COUNT)))
-        self.duration = self.frame_count * self.frame_interval
-        self._position = -self.frame_interval
-        self._scale = self._get_square_pixel_scale()
-
-    def _get(self, property_id: int) -> float:
-        return float(self._capture.get(property_id))
-
-    def _get_square_pixel_scale(self) -> tuple[float, float]:
-        """Return the horizontal and vertical factors that make the frame's pixels square."""
-        numerator, denominator = self._get(cv2.CAP_PROP_SAR_NUM), self._get(cv2.CAP_PROP_SAR_DEN)
-        if min(numerator, denominator) <= 0 or not 0.25 <= numerator / denominator <= 4:
-            return 1, 1
-        is_sideways = self._get(cv2.CAP_PROP_ORIENTATION_META) % 180 == 90
-        return (1, numerator / denominator) if is_sideways else (numerator / denominator, 1)
+    frame_count, duration, notice = 0, 0.0, ""
 
     def read(self) -> Frame | None:
         """Return the next frame, or None at the end or on a fault. A live source can block."""
-        try:
-            succeeded, image = self._capture.read()
-        except cv2.error:
-            return None
-        if not succeeded or image is None:
-            return None
-        if self._is_live:
-            self._position = time.time()
-        else:
-            # Phones record at a variable rate, so the file's timestamp counts if it advances.
-            timestamp = self._get(cv2.CAP_PROP_POS_MSEC) / 1000
-            is_advancing = timestamp > self._position
-            self._position = timestamp if is_advancing else self._position + self.frame_interval
-        if self._scale != (1, 1):
-            image = cv2.resize(image, None, fx=self._scale[0], fy=self._scale[1])
-        return Frame(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), self._position)
+        raise NotImplementedError
 
     def seek(self, seconds: float) -> None:
-        """Make the next frame of a video file the one at `seconds`."""
-        if self.duration:
-            seconds = min(seconds, self.duration - self.frame_interval)
-        seconds = max(seconds, 0)
-        self._capture.set(cv2.CAP_PROP_POS_MSEC, seconds * 1000)
-        self._position = seconds - self.frame_interval
+        """Make the next frame of a video the one that is on screen at `seconds`."""
+        raise NotImplementedError
 
     def release(self) -> None:
-        try:
-            self._capture.release()
-        finally:
-            on_release, self._on_release = self._on_release, None
-            if on_release:
-                on_release()
+        raise NotImplementedError
+
+
+class _ContainerCapture(Capture):
+    """Decodes with PyAV: OpenCV seeks by frame index, which is wrong at a variable frame rate."""
+
+    def __init__(self, container: Any, resources: ExitStack, is_live: bool) -> None:
+        self._container, self._is_live = container, is_live
+        self._stream = stream = container.streams.best("video")
+        decoder = stream and stream.cctx
+        if not decoder or decoder.width * decoder.height > MAX_FRAME_PIXELS:
+            raise ValueError("There is no decodable video stream within MAX_FRAME_PIXELS.")
+        if not is_live:
+            decoder.thread_type = "AUTO"  # It delays frames.
+            self._frame_interval = 1 / float(stream.average_rate or _DEFAULT_FRAME_RATE)
+            length = (stream.duration or 0) * float(stream.time_base)
+            self.duration = length or (container.duration or 0) / av.time_base
+            self.frame_count = stream.frames or round(self.duration / self._frame_interval)
+        self._frames = self._decode_frames()
+        self._resources = resources.pop_all()
+
+    def _decode_frames(self) -> Iterator[tuple[Any, float]]:
+        """Yield each frame from the container's position on, with a time that always increases."""
+        stream, origin, position = self._stream, self._stream.start_time or 0, None
+        with suppress(av.FFmpegError, OSError):  # A truncated file, or a stream's timeout.
+            for packet in self._container.demux(stream):
+                with suppress(av.InvalidDataError):  # Decoding recovers after a damaged packet.
+                    for frame in packet.decode():
+                        timestamp = ((frame.pts or 0) - origin) * float(stream.time_base)
+                        if self._is_live:
+                            position = time.time()
+                        elif position is None or timestamp > position + 1e-6:
+                            position = max(timestamp, 0.0)
+                        else:
+                            position += self._frame_interval
+                        yield frame, position
+
+    def read(self) -> Frame | None:
+        frame, position = next(self._frames, (None, 0))
+        if frame is None:
+            return None
+        pixel_aspect = float(self._stream.sample_aspect_ratio or 1)
+        width = round(frame.width * pixel_aspect) if 0.25 <= pixel_aspect <= 4 else frame.width
+        image = frame.to_ndarray(format="rgb24", width=width)
+        return Frame(np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90))), position)
+
+    def seek(self, seconds: float) -> None:
+        stream, seconds = self._stream, max(seconds, 0) + 1e-6
+        # A container without an index can land after its target, so the seek then starts earlier.
+        for lead_time in (0, 2, 20, seconds + 1):
+            offset = int((seconds - lead_time) / float(stream.time_base)) + (stream.start_time or 0)
+            with suppress(av.FFmpegError):
+                self._container.seek(offset, stream=stream)
+            self._frames, buffered = self._decode_frames(), []
+            for frame, position in self._frames:
+                if position > seconds:
+                    buffered.append((frame, position))
+                    break
+                buffered = [(frame, position)]
+            self._frames = itertools.chain(buffered, self._frames)
+            if buffered and buffered[0][1] <= seconds:
+                return
+
+    def release(self) -> None:
+        self._frames = iter(())
+        self._resources.close()
 
 
 class FrameSource:
     """A source of frames. `name` is safe to display and store."""
 
-    is_live: ClassVar[bool]
+    is_live: bool
     # A sensor's noise never repeats, but a video codec's output does in a static scene.
     can_repeat_frames: ClassVar[bool] = True
     # A live source that delivers nothing for this long is disconnected.
@@ -117,12 +144,6 @@ class FrameSource:
         raise NotImplementedError
 
 
-def _is_usable(video_capture: Any) -> bool:
-    width = video_capture.get(cv2.CAP_PROP_FRAME_WIDTH)
-    height = video_capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
-    return bool(video_capture.isOpened()) and width * height <= MAX_FRAME_PIXELS
-
-
 @dataclass(frozen=True)
 class VideoFile(FrameSource):
     is_live = False
@@ -133,22 +154,26 @@ class VideoFile(FrameSource):
         return self.path.name.encode(errors="replace").decode()
 
     def open(self) -> Capture:
-        # Given a file name, OpenCV crashes unless it is UTF-8, and FFmpeg follows playlists.
-        stream: Any = self.path.open("rb")
-        video_capture = cv2.VideoCapture(stream, cv2.CAP_FFMPEG, [])
-        if not _is_usable(video_capture):
-            video_capture.release()
-            stream.close()
-            raise WorkbenchError(
-                f"{self.path} is not a readable video of up to {MAX_FRAME_PIXELS // 10**6} "
-                "megapixels a frame."
-            )
-        return Capture(video_capture, is_live=False, on_release=stream.close)
+        with ExitStack() as resources:
+            # Given a name, FFmpeg would read "a:b.mp4" as a URL. No playlist is followed either.
+            file = resources.enter_context(self.path.open("rb"))
+            try:
+                options = {"protocol_whitelist": "none"}
+                container = av.open(file, "r", options=options)
+                return _ContainerCapture(resources.enter_context(container), resources, False)
+            except av.FFmpegError, OSError, ValueError:
+                raise WorkbenchError(
+                    f"{self.path} is not a readable video of up to {MAX_FRAME_PIXELS // 10**6} "
+                    "megapixels a frame."
+                ) from None
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class NetworkStream(FrameSource):
-    """An RTSP or HTTP stream. `url` may hold credentials, so only `name` is ever shown."""
+    """An RTSP or HTTP stream. `url` may hold credentials, so only `name` is ever shown.
+
+    `open` clears `is_live` if `url` is that of a video file.
+    """
 
     is_live = True
     url: str = field(repr=False)
@@ -176,18 +201,25 @@ class NetworkStream(FrameSource):
 
     def open(self) -> Capture:
         scheme, separator, address = self.url.partition("://")
-        timeouts = [
-            *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, round(STREAM_OPEN_TIMEOUT_SECONDS * 1000)),
-            *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, round(STREAM_READ_TIMEOUT_SECONDS * 1000)),
-        ]
         url = scheme.lower() + separator + address
-        video_capture = cv2.VideoCapture(url, cv2.CAP_FFMPEG, timeouts)
-        if not _is_usable(video_capture):
-            video_capture.release()
+        timeouts = STREAM_OPEN_TIMEOUT_SECONDS, STREAM_READ_TIMEOUT_SECONDS
+        open_container = partial(av.open, mode="r", timeout=timeouts)
+        try:
+            with ExitStack() as resources:
+                container = resources.enter_context(open_container(url, options=_RTSP_OPTIONS))
+                if container.format.name == "hls":
+                    self.is_live = not container.duration
+                elif container.format.name not in ("rtsp", "mpjpeg") and container.size > 0:
+                    # Decoding a file needs seeks, which a server without range requests lacks.
+                    self.is_live = False
+                    resources.close()
+                    container = open_container(f"cache:{url}", options={"read_ahead_limit": "-1"})
+                    resources.enter_context(container)
+                return _ContainerCapture(container, resources, self.is_live)
+        except av.FFmpegError, OSError, ValueError:  # Their text holds the URL.
             raise WorkbenchError(
                 f"{self.name} cannot be opened; check the address, user name and password."
-            )
-        return Capture(video_capture, is_live=True)
+            ) from None
 
 
 def is_video(path: Path) -> bool:
