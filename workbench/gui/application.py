@@ -62,6 +62,7 @@ def run_window(path: Path | None) -> int:
     from workbench.gui.window import MainWindow
 
     runtime_setup.configure_application(application)
+    runtime_setup.defer_numpy_tools()
     window = MainWindow()
     runtime_setup.install_handlers(application, window)
     window.show()

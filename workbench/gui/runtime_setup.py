@@ -4,8 +4,10 @@ import gc
 import itertools
 import signal
 import sys
+from importlib.util import LazyLoader, find_spec, module_from_spec
 from typing import TYPE_CHECKING
 
+import numpy as np
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
@@ -30,6 +32,19 @@ def configure_application(application: QApplication) -> None:
         application.setStyle("Fusion")  # The only style that follows the palette on every platform.
     # Each call into Qt releases the GIL; by default a busy worker then keeps it for 5 ms.
     sys.setswitchinterval(0.0002)
+
+
+def defer_numpy_tools() -> None:
+    """Load NumPy's test and Fortran tools on first use.
+
+    SciPy copies every attribute of `numpy`, which imports them and delays the first training.
+    """
+    for name in ("testing", "f2py"):
+        if f"numpy.{name}" not in sys.modules and (spec := find_spec(f"numpy.{name}")):
+            spec.loader = LazyLoader(spec.loader)  # type: ignore[arg-type]
+            sys.modules[spec.name] = module = module_from_spec(spec)
+            spec.loader.exec_module(module)
+            setattr(np, name, module)
 
 
 def _collect_garbage() -> None:
