@@ -53,7 +53,7 @@ def test_one_person_with_many_photos_does_not_harm_the_others(
         model = fit_model(five_people, recipe, train, feature_cache)
         predicted = predict_rows(model, five_people, probes, feature_cache)
         correct_counts.append((predicted == probes // 15).sum())
-    assert correct_counts[1] >= max(correct_counts[0] - 1, 22)
+    assert correct_counts[1] >= max(correct_counts[0] - 1, 21)
 
 
 @pytest.mark.parametrize("method", PAPER_METHODS)

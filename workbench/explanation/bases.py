@@ -112,7 +112,7 @@ def _create_reconstruction_table(
         complete = regressor.create_reconstruction(features, face)
         label = f"{title}\n{complete.title}, {complete.error_text}"
         rows[label] = np.array([*images, complete.image, original])
-    titles = [f"{count} feature{'s' * (count > 1)}" for count in counts]
+    titles = [f"First {count}" for count in counts]
     side = "trained on" if row in trial.model.rows else "held out"
     caption = (
         f"{trial.dataset.get_caption(row)}, {side}, rebuilt from the leading features. A "

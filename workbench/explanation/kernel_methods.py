@@ -117,7 +117,7 @@ def _create_kernel_step(
         "The kernel gives the inner product of two images in a space that is never built. Sorted "
         "by person, similar images form blocks on the diagonal.",
         rf"K_{{ij}} = \langle \Phi(\mathbf{{x}}_i), \Phi(\mathbf{{x}}_j) \rangle = {equation}",
-        f"{KDCV_PAPER}, equation 14",
+        f"{KDCV_PAPER}, section 3, which defines K; its experiments use the polynomial kernel",
         [Frame(figures)],
         f"{observation} A narrower kernel flattens the spectrum: every image gets its own axis.",
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QLayout, QWidget
 
 from workbench.app.jobs import BackgroundValue
 from workbench.app.state import AppState
@@ -12,13 +12,12 @@ from workbench.explanation.bases import VIEW_TITLES, ImageTable, create_image_ta
 from workbench.gui.overrides import guard_override
 from workbench.gui.widgets.controls import SegmentedControl, SpinBox, create_label, describe_widget
 from workbench.gui.widgets.image_grid import ImageGrid
-from workbench.gui.widgets.layout import create_column, create_field, create_row
+from workbench.gui.widgets.layout import STRETCH, create_column, create_field, create_row
 from workbench.recognition.trial import Trial
 from workbench.reporting.report import Montage
 
 type _Request = tuple[dict[str, Trial], str, int]
 
-_ROW_LABEL_WIDTH = 170
 _ASPECT_RATIO = 46 / 56
 
 
@@ -46,8 +45,13 @@ class BasisView(QWidget):
         self.image_grid = ImageGrid("Basis images")
         self.image_grid.setMinimumHeight(64)
         controls = (self._view, self._page_number, self._image_field)
-        header = create_row(*controls, self._caption, grow=self._caption)
-        self.setLayout(create_column(header, self.image_grid, grow=self.image_grid, spacing=2))
+        rows: tuple[QLayout | QWidget, ...]
+        if len(views) > 2:
+            rows = create_row(*controls, STRETCH), self.image_grid, self._caption
+        else:  # A strip has no height to spare for the caption.
+            rows = create_row(*controls, self._caption, grow=self._caption), self.image_grid
+        self._layout = create_column(*rows, grow=self.image_grid, spacing=2)
+        self.setLayout(self._layout)
 
     def request_values(self, trials: Mapping[str, Trial]) -> None:
         """Request the images of `trials`, which share one split, under their row titles."""
@@ -66,11 +70,11 @@ class BasisView(QWidget):
         # Images of an earlier trial stay in view while computing, but never those of another kind.
         if argument is None or argument[1] != self._view.value:
             table = None
-        montage = self._create_montage(table) if table and table.rows else None
-        self.image_grid.show_montage(montage)
-        self._page_number.setVisible(montage is not None and self._page_number.maximum() > 1)
         self._image_field.setVisible(self._view.value == "reconstructions")
         self._caption.setText(table.caption if table else "Computing…" * self.value.is_running)
+        self._page_number.setVisible(bool(table and table.rows) and self._image_field.isHidden())
+        self._layout.activate()  # The number of images follows the size of the grid.
+        self.image_grid.show_montage(self._create_montage(table) if table and table.rows else None)
 
     def get_figures(self) -> list[Montage]:
         """Return what is shown, for a report."""
@@ -93,7 +97,8 @@ class BasisView(QWidget):
         has_labels = row_count > 1 or self._view.value == "reconstructions" or grid.height() > 240
         if self._view.value != "reconstructions":
             height = min((grid.height() - self.fontMetrics().height()) / row_count, 200)
-            width = grid.width() - _ROW_LABEL_WIDTH * has_labels
+            label_width = max(map(self.fontMetrics().horizontalAdvance, table.rows)) + 16
+            width = grid.width() - label_width * has_labels
             count = max(4, int(width // (_ASPECT_RATIO * height + 4)))
         page_count = -(-len(table.column_titles) // count)
         self._page_number.set_value(min(self._page_number.value(), page_count), page_count)
