@@ -69,14 +69,16 @@ def create_image_table(
 
 
 def _create_basis_table(regressors: Mapping[str, PreImageRegressor], kind: BasisKind) -> ImageTable:
-    rows, missing, caption = {}, {}, _BASIS_CAPTIONS[kind]
+    rows, missing, caption = {}, set(), _BASIS_CAPTIONS[kind]
     for title, regressor in regressors.items():
         if (images := regressor.create_basis_images(kind, MAX_IMAGE_COUNT)) is None:
-            missing[regressor.model.recipe.features_title] = None
+            missing.add(regressor.model.recipe.features_title)
         else:
             rows[title] = images
     if missing:
-        notice = f"{' and '.join(missing)} features have no filters; choose Pixels or Wavelet."
+        notice = (
+            f"{' and '.join(sorted(missing))} features have no filters; choose Pixels or Wavelet."
+        )
         caption = f"{caption} {notice}" if rows else notice
     titles = [str(index + 1) for index in range(max(map(len, rows.values()), default=0))]
     return ImageTable(VIEW_TITLES[kind], rows, titles, caption)

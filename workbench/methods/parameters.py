@@ -115,8 +115,8 @@ PARAMETERS = {parameter.name: parameter for parameter in (
               "The constant term of the polynomial kernel.", (0, 1e12), (0, 10),
               kernels=("poly",), advanced=True),
     Parameter("ridge", "Ridge", float, 1e-4,
-              "Added to the diagonal of the kernel matrix. Higher fits the training images more "
-              "loosely; auto is 5% of the samples' variance in the kernel's feature space.",
+              "Added to the diagonal of the kernel or Gram matrix. Higher fits the training images "
+              "more loosely; auto is 5% of the samples' variance in the kernel's feature space.",
               (0, 1e12), (1e-6, 10), nullable=True),
     Parameter("decision", "Decision", str, "score",
               "The largest label score, or the paper's distance to the nearest common vector. "

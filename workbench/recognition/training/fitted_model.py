@@ -310,8 +310,8 @@ def _write_state(model: FittedModel) -> FittedState:
         seconds=model.seconds,
         convergence=model.convergence,
         kernel=model.kernel,
-        factor=factor and _FactorRecord(ridge=factor.ridge, initial_size=factor.initial_size),
-        size_slope=correction and correction.slope,
+        factor=_FactorRecord.model_validate(factor, from_attributes=True) if factor else None,
+        size_slope=correction.slope if correction else None,
     )
     prefixed = {_ARRAY_PREFIX + name: array for name, array in arrays.items()}
     return FittedState({_METADATA_KEY: metadata.model_dump(mode="json")}, prefixed)
