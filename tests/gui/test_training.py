@@ -1,16 +1,26 @@
 """The side panel, the people list and the header."""
 
+import time
+
 import numpy as np
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QSlider
 
 from testkit.driver import wait_until
 from testkit.images import get_sample_image, write_people
+from workbench.gui.page_table import PAGES
 from workbench.gui.window import MainWindow
-from workbench.methods.registry import unregister_method
+from workbench.methods.registry import METHODS, unregister_method
 from workbench.recognition.trial import run_trial
+from workbench.utils.progress import check_cancelled
+
+NEIGHBOR_PLUGIN = """
+from sklearn.neighbors import KNeighborsClassifier
+from workbench import register_method
+register_method("neighbor", lambda: KNeighborsClassifier(1))
+"""
 
 
 @pytest.fixture
@@ -156,11 +166,7 @@ def test_bad_input_gives_a_plain_message_and_leaves_the_result(ui, tmp_path):
 
 def test_a_plugin_file_adds_a_method_and_a_broken_one_harms_nothing(ui, tmp_path, request):
     (tmp_path / "broken.py").write_text("raise RuntimeError('unfinished')")
-    (tmp_path / "centroid.py").write_text(
-        "from sklearn.neighbors import KNeighborsClassifier\n"
-        "from workbench import register_method\n"
-        "register_method('neighbor', lambda: KNeighborsClassifier(1))\n"
-    )
+    (tmp_path / "centroid.py").write_text(NEIGHBOR_PLUGIN)
     ui.queue_answers(tmp_path / "broken.py")
     ui.trigger_menu("File", "Load plug-in")
     assert "unfinished" in ui.get_message()
@@ -181,3 +187,93 @@ def test_an_unexpected_error_shows_details_and_loses_nothing(ui, monkeypatch):
     ui.click_button("Copy details", wait=False)
     assert "ZeroDivisionError" in QApplication.clipboard().text()
     assert ui.state.trial is before
+
+
+def test_a_method_keeps_its_settings_and_the_comparison_uses_them(ui):
+    ui.select_option("Kernel", "Laplacian")
+    ui.click_item("Recipes", 1)
+    ui.wait_until_idle()
+    assert (ui.state.trial.recipe.method, ui.find_widget("Method").currentText()) == ("dcv", "DCV")
+    assert not ui.find_widgets("Kernel")
+    ui.select_option("Method", "KDCV")
+    assert ui.get_items("Recipes")[:2] == ["KDCV, Laplacian", "DCV"]
+    ui.show_page("side-by-side", wait=False)
+    view = ui.find_widget("Recipes")
+    for row in (2, 3, 4):
+        position = view.visualItemRect(view.item(row)).topLeft() + QPoint(10, 10)
+        ui.move_pointer(view, position, click=True)
+    ui.click_item("Recipes", 0)
+    ui.wait_until_idle()
+    recipes = ui.page.get_report().recipes
+    assert [(each["method"], each.get("kernel")) for each in recipes] == [
+        ("kdcv", "laplacian"),
+        ("dcv", None),
+    ]
+
+
+def test_a_value_stops_with_its_page_and_after_cancel_until_resumed(ui, monkeypatch):
+    start_count = 0
+
+    def fit_until_cancelled(*_):
+        nonlocal start_count
+        start_count += 1
+        while True:
+            check_cancelled()
+            time.sleep(0.002)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("workbench.gui.pages.face_inspector.PreImageRegressor", fit_until_cancelled)
+        ui.click_button("Train", wait=False)
+        wait_until(lambda: start_count == 1)
+        ui.show_page("runs")  # Waits until no job runs.
+        ui.show_page("scatter", wait=False)
+        wait_until(lambda: start_count == 2)
+        ui.press_shortcut(Qt.Key.Key_Escape)
+        ui.show_page("runs")
+        ui.show_page("scatter")
+        ui.click_button("Training images")
+    assert (start_count, ui.find_widget("Reconstruction").pixels) == (2, None)
+    ui.click_button("Resume")
+    assert ui.find_widget("Reconstruction").pixels is not None
+    assert ui.get_text("Reconstruction caption").startswith("Regression\nerror ")
+    assert not ui.find_widgets("Resume")
+
+
+def test_a_model_offers_to_load_its_plugin_whose_parameters_are_in_the_form(ui, tmp_path, request):
+    (plugin_path := tmp_path / "neighbor.py").write_text(NEIGHBOR_PLUGIN)
+    request.addfinalizer(lambda: unregister_method("neighbor"))
+    ui.queue_answers(plugin_path)
+    ui.trigger_menu("File", "Load plug-in")
+    ui.select_option("Method", "neighbor")
+    ui.type_text("n_neighbors value", "2")
+    ui.queue_answers(tmp_path / "team.fwm")
+    ui.trigger_menu("File", "Save model")
+    unregister_method("neighbor")
+    ui.open_path(tmp_path / "team.fwm")
+    assert "neighbor" not in METHODS
+    assert ui.get_message().count("plug-in") == 1
+    ui.queue_answers(plugin_path)
+    ui.click_button("Load plug-in…")
+    assert ui.state.trial.recipe.parameters["n_neighbors"] == 2
+    assert (ui.get_text("n_neighbors value"), ui.get_message()) == ("2", "")
+    assert not ui.window.isWindowModified()
+
+
+def test_every_page_works_on_a_feature_matrix_or_says_that_it_needs_images(create_ui, tmp_path):
+    labels = np.repeat([0, 1, 2], 6)
+    features = np.random.default_rng(0).normal(size=(18, 7)) + 5 * np.eye(3, 7)[labels]
+    np.savez(tmp_path / "features.npz", X=features, y=labels)
+    ui = create_ui(tmp_path / "features.npz")
+    assert ui.page.plot.projection is not None
+    ui.click_button("Advanced")
+    assert [name for name in ("Finder", "Mirror", "Normalize") if ui.find_widgets(name)] == [
+        "Normalize"
+    ]
+    unavailable_keys = set()
+    for key in PAGES:
+        ui.show_page(key)
+        assert ui.get_message() == "", key
+        if any("needs images" in each.text() for each in ui.find_widgets("Placeholder status")):
+            unavailable_keys.add(key)
+    assert {"identify", "live"} <= unavailable_keys
+    assert not {"scatter", "results", "side-by-side", "experiments"} & unavailable_keys

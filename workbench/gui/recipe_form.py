@@ -147,8 +147,11 @@ class AdvancedRecipeForm(RecipeForm):
         current = {"current": network.name} if network else {}
         self._network.set_options(current | {"default": "SFace", "choose": "Choose a file…"})
         self._network.set_value("current" if network else "default")
-        fields: list[QWidget] = [self._preset]
+        has_images = self._state.dataset is None or self._state.dataset.has_images
+        fields: list[QWidget] = [self._preset] * has_images
         for setting in _list_effective_settings(resolved):
+            if not has_images and setting.name in ("features", "finder", *_IMAGE_SETTINGS):
+                continue
             if not _is_prominent(setting, resolved):
                 fields.append(self._update_editor(setting))
             if setting.name == "features" and requires_network(resolved):

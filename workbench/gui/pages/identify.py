@@ -62,6 +62,8 @@ def _write_copies(recognizer: Recognizer, entries: list[dict[str, Any]], directo
 class IdentifyPage(Page):
     """The photos are identified again whenever the recipe or the people change."""
 
+    panel_parts = ("recipes", "form")
+    needs_images = True
     observed_events = ("recognizer_changed", "settings_changed", "training_started")
     preview = Preview(
         "photo",

@@ -29,6 +29,7 @@ class ExplanationPage(Page):
     Subclasses supply `explain_method`, and controls for their `default_settings`.
     """
 
+    needs_images = True
     observed_events = ("dataset_changed",)
     panel_parts = ()
     default_settings: ClassVar[Mapping[str, Any]]
