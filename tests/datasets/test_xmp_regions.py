@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
+from pillow_heif import register_heif_opener
 
 from testkit.images import create_photo, get_sample_image
 
@@ -58,6 +59,13 @@ def assert_faces(dataset, index=0):
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_regions_follow_the_exif_orientation(source, orientation):
     write_photo(source.root / "a.jpg", 0, orientation, xmp=create_packet(ATTRIBUTES, orientation))
+    assert_faces(source.load())
+
+
+@pytest.mark.parametrize("name", ["a.webp", "a.heic"])
+def test_regions_are_read_from_other_formats(source, name):
+    register_heif_opener()
+    write_photo(source.root / name, 0, 6, xmp=create_packet(ATTRIBUTES, 6))
     assert_faces(source.load())
 
 

@@ -132,13 +132,13 @@ def test_people_export_as_directories(ui, tmp_path):
     assert load_dataset(tmp_path / "export").fingerprint == ui.state.dataset.fingerprint
 
 
-def pick_reading(text):
+def pick_candidate(text):
     def answer(dialog):
-        readings = dialog.findChild(QListWidget)
-        (item,) = readings.findItems(text, Qt.MatchFlag.MatchContains)
-        position = readings.visualItemRect(item).center()
-        QTest.mouseClick(readings.viewport(), Qt.MouseButton.LeftButton, pos=position)
-        QTest.keyClick(readings, Qt.Key.Key_Return)
+        candidates = dialog.findChild(QListWidget)
+        (item,) = candidates.findItems(text, Qt.MatchFlag.MatchContains)
+        position = candidates.visualItemRect(item).center()
+        QTest.mouseClick(candidates.viewport(), Qt.MouseButton.LeftButton, pos=position)
+        QTest.keyClick(candidates, Qt.Key.Key_Return)
 
     return answer
 
@@ -149,7 +149,7 @@ def test_an_ambiguous_list_asks_and_the_answer_enters_the_command(ui, dataset_di
     (dataset_directory / "list.csv").write_text("\n".join(["path;person;subject", *lines]))
     ui.open_path(dataset_directory / "list.csv", "Cancel")
     assert ui.state.dataset.people == PEOPLE
-    ui.open_path(dataset_directory / "list.csv", pick_reading("'subject'"))
+    ui.open_path(dataset_directory / "list.csv", pick_candidate("'subject'"))
     assert ui.state.dataset.people == {"b0": 6, "b1": 6}
     ui.show_page("faces")
     assert "--label-column subject" in ui.copy_command()
@@ -165,7 +165,7 @@ def test_the_labels_of_an_open_directory_can_be_changed(create_ui, sessions):
 
     ui = create_ui(sessions)
     ui.show_page("faces")
-    ui.queue_answers(pick_reading("3 people: day1, day2"))
+    ui.queue_answers(pick_candidate("3 people: day1, day2"))
     ui.click_button("Change labels…")
     assert list(ui.state.dataset.people) == ["day1", "day2", "day3"]
     ui.queue_answers(type_pattern)

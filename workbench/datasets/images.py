@@ -39,6 +39,7 @@ _OTHER_FORMATS = ("TIFF", "WEBP", "AVIF", "JPEG2000")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _JPEG_XL_SIGNATURES = (b"\xff\x0a", b"\0\0\0\x0cJXL ")
 _HEADER_BYTES = 32
+_XMP_SEARCH_BYTES = 2**18
 _OVERSHOOT = 0.25  # Resampling and noise push float pixels this share past their nominal range.
 
 
@@ -129,10 +130,17 @@ class ImageHeader:
     page_count: int = 1
 
 
-def read_header(opener: Opener) -> ImageHeader:
-    """Read an image's metadata without decoding it. Damage is reported when it is decoded."""
+def read_header(opener: Opener, may_have_sidecar: bool) -> ImageHeader:
+    """Read the metadata of an image that may have XMP or pages. Damage is reported on decoding."""
     try:
-        with opener() as stream, _open_image(stream) as image:
+        with opener() as stream:
+            start = stream.read(_XMP_SEARCH_BYTES)
+            # Parsing costs far more than this search, which suffices where metadata comes first.
+            is_plain = start.startswith((b"\xff\xd8", b"P")) and b"/xap/" not in start
+            if is_plain and not may_have_sidecar:
+                return ImageHeader()
+            stream.seek(0)
+            image = _open_image(stream)
             # The base method, since that of PNG decodes the image.
             orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
             orientation = int(image.info.get("original_orientation") or orientation)

@@ -8,6 +8,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -291,6 +292,7 @@ def _create_resolver(directory: Path) -> Callable[[str], Path | None]:
     """Return a function that finds a listed file, for a list in `directory`."""
     subdirectories = list(islice(directory.glob("*/"), _MAX_SUBDIRECTORIES + 1))
 
+    @cache
     def resolve(text: str) -> Path | None:
         for variant in get_path_variants(text):
             if (file := directory / variant).is_file():

@@ -123,6 +123,7 @@ def _get_exclusion_reason(name: PurePosixPath) -> str | None:
 def _list_images(root: Path, name: str, files: FileTree) -> Listing:
     """List the images among `files`, with the columns of any label files beside them."""
     listing, headers = Listing(name, "files"), {}
+    has_sidecars = any(parts[-1].lower().endswith(".xmp") for parts in files)
     for parts in natsorted(sorted(files)):
         progress.check_cancelled()
         file, opener = PurePosixPath(parts[-1]), files[parts]
@@ -132,7 +133,7 @@ def _list_images(root: Path, name: str, files: FileTree) -> Listing:
             images.has_image_suffix(file.name) or (not is_text and images.is_image(opener))
         ):
             check_image_count(len(headers) + 1)
-            headers[parts] = header = images.read_header(opener)
+            headers[parts] = header = images.read_header(opener, has_sidecars)
             if header.page_count > 1:
                 reason = f"a TIFF of {header.page_count} pages, of which only the first is read"
         if reason:

@@ -142,7 +142,8 @@ def _find_doubt(
 ) -> str:
     """Return why the only remaining hypothesis is still not credible, or ""."""
     if best.kind == "column" and best.rank >= Rank.PLAUSIBLE:
-        return ""
+        is_mixed = best.rank < Rank.CONVENTIONAL and evidence.test_pairs(best) is False
+        return _MIXED_FACES if is_mixed else ""
     if best.kind == "directory" and best.rank >= Rank.PLAUSIBLE:
         # Noisy directories are left to the health check, unless they are albums or sessions.
         sources = [entry.source for entry in listing.entries]

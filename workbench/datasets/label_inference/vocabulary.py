@@ -23,7 +23,7 @@ GENERIC_WORDS = _create_word_set(
 _GROUP_WORDS = _create_word_set("male female man woman adult child face")
 # Properties of an image, or of many people.
 ATTRIBUTE_WORDS = (_GROUP_WORDS - {"face"}) | _create_word_set(
-    "men women boys girls gender sex age adults children kids "
+    "men women boys girls gender sex age race ethnicity adults children kids "
     "day week month year session batch fold part subset cam light lighting illumination pose "
     "left right up down front frontal profile side straight happy sad angry neutral normal smile "
     "smiling surprise surprised sleepy wink fear disgust expression emotion glasses noglasses "

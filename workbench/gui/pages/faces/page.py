@@ -71,7 +71,7 @@ def _add_photos(
 
 class FacesPage(Page):
     observed_events = ("dataset_changed", "visible_people_changed", "trial_changed")
-    shows_side_panel = False
+    panel_parts = ()
     shows_people_list = True
     preview = Preview(
         "gallery",
@@ -81,8 +81,9 @@ class FacesPage(Page):
 
     def __init__(self, state: AppState, host: PageHost) -> None:
         super().__init__(state, host)
-        self._health: BackgroundValue[Dataset, list[Finding]] = BackgroundValue(
-            state.jobs, "health", partial(check_dataset_health, cache=state.cache), self.invalidate
+        check_health = partial(check_dataset_health, cache=state.cache)
+        self._health: BackgroundValue[Dataset, list[Finding]] = self.add_value(
+            BackgroundValue(state.jobs, "health", check_health)
         )
         self._findings: list[Finding] | None = None
         self._shown_dataset: Dataset | None = None
@@ -146,13 +147,17 @@ class FacesPage(Page):
         body = create_row(main, side, grow=main)
         return create_column(controls, body, grow=body)
 
+    def request_values(self) -> None:
+        if self.dataset.has_images:
+            self._health.request(self.dataset)
+
     def redraw(self) -> None:
         dataset, state = self.dataset, self.state
         scroll_position = self._gallery.verticalScrollBar().value()
         is_edit = self._shown_dataset is not None and dataset is not self._shown_dataset
         if dataset is not self._shown_dataset:
             self._show_dataset(dataset)
-        self._findings = self._health.get(dataset) if dataset.has_images else []
+        self._findings = self._health.current if dataset.has_images else []
         self._health_panel.set_findings(dataset, self._findings, self._get_health_status())
         flagged_rows = set(dataset.flags).union(*(each.rows for each in self._findings or ()))
         rows, styles = self._filter_rows(flagged_rows), state.person_styles
@@ -220,7 +225,7 @@ class FacesPage(Page):
         if self._health.error:
             return f"The check failed. {format_error(self._health.error)}"
         if self._findings is None:
-            return "Comparing the faces…"
+            return "The check was stopped." if self._health.is_stopped else "Comparing the faces…"
         return "No mislabelled images, split or mixed people, or copies were found."
 
     def _create_skipped_table(self) -> Table:
@@ -342,8 +347,8 @@ class FacesPage(Page):
         name = self._ask_person(dataset, "Add photos", prompt, initial)
         if name and dataset is state.dataset:
             name = normalize_name(name)
-            work = partial(_add_photos, dataset, name, paths, state.cache)
-            state.jobs.submit("add-photos", work, partial(self._on_photos_added, dataset, name))
+            add = partial(_add_photos, dataset, name, paths, state.cache)
+            state.jobs.submit("add-photos", add, partial(self._on_photos_added, dataset, name))
 
     def _on_photos_added(
         self, dataset: Dataset, name: str, result: tuple[Dataset, list[str]]
@@ -387,8 +392,8 @@ class FacesPage(Page):
             if (options := choose_candidate(self, candidates)) is not None:
                 self.host.documents.confirm_discard(lambda: state.open(path, options=options))
 
-        work = partial(preview_labels, path, state.recipe.finder)
-        state.jobs.submit("preview-labels", work, on_candidates)
+        preview = partial(preview_labels, path, state.recipe.finder)
+        state.jobs.submit("preview-labels", preview, on_candidates)
 
     # The header and exports
 
