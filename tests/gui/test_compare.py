@@ -1,8 +1,10 @@
 import csv
 import json
 import shlex
+import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from PySide6.QtCore import QPointF, Qt
@@ -265,6 +267,53 @@ def test_runs_are_saved_renamed_compared_rerun_and_deleted(ui, create_ui, run_co
     assert len(ui.get_items("Runs")) == 2
     ui.trigger_menu("Edit", "Undo")
     assert len(ui.get_items("Runs")) == 3
+
+
+def test_a_format_2_run_opens_exports_its_scores_reruns_and_compares(create_ui, shared, tmp_path):
+    ui = create_ui(shutil.copy(shared / "fixtures/v2-workspace.fwm", tmp_path))
+    ui.show_page("runs")
+    (stored,) = ui.page.get_report().data["results"]
+    ui.queue_answers(tmp_path / "scores.csv")
+    ui.trigger_menu("Export", "All scores")
+    assert pd.read_csv(tmp_path / "scores.csv")["genuine"].sum() == stored["tested"]
+    ui.click_button("Rerun")
+    ui.click_item("Runs", 1, modifiers=Qt.KeyboardModifier.ControlModifier)
+    ui.wait_until_idle()
+    assert ui.get_items("Report table") == ["Evaluation", "Evaluation (2)"]
+    assert get_means(ui, 2) == [f"{stored['accuracy']:.2f}"] * 2
+
+
+def test_development_threshold_and_group_rates_equal_the_command(lighting_ui, run_command):
+    ui = lighting_ui
+    ui.select_option("Split", "Yale B lighting subsets")
+    ui.show_page("verification")
+    ui.trigger_recipe_menu("Compare only this")
+    ui.select_option("Development", "subset 3")
+    ui.click_button("Normalise scores")
+    ui.click_button("Run")
+    command = ui.copy_command()
+    assert "--normalize-scores" in command
+    (result,) = run_command(command)["results"]
+    assert get_means(ui, 5) == format_values(result["thresholds"].values(), "hter")
+    ui.select_option("Shown table", "FNMR (%) by subset")
+    assert list(result["groups"]) == ["2", "4", "5"]
+    assert get_means(ui, 3) == [f"{result['groups']['5']['fnmr']:.2f}"]
+
+
+@pytest.mark.parametrize(
+    ("page", "mode", "ignored"),
+    [
+        ("experiments", "Pairs", ["Split", "Repeats", "Curve"]),
+        ("experiments", "KICA paper", ["Split", "Method", "Variants"]),
+        ("sweeps", "Tuning grid", ["Repeats", "Variants", "Values"]),
+        ("verification", "Naming threshold", ["Split", "Repeats", "FAR"]),
+    ],
+)
+def test_a_mode_hides_the_controls_that_it_ignores(ui, page, mode, ignored):
+    ui.show_page(page)
+    assert all(map(ui.find_widgets, ignored))
+    ui.click_button(mode)
+    assert not any(map(ui.find_widgets, ignored))
 
 
 def test_auto_tune_adopts_the_winner_and_so_does_a_click(orl, run_command):

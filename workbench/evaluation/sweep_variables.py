@@ -52,7 +52,7 @@ def get_default_values(declaration: Parameter | Perturbation) -> tuple[Any, ...]
     low, high = declaration.slider or (0, 4)
     if low <= 0 or high < LOG_AXIS_RATIO * low:
         values = np.linspace(low, high, 5 if low <= 0 else _DEFAULT_VALUE_COUNT + 1)
-    elif low * high == 1:
+    elif low * high == 1 and np.log2(high).is_integer():
         values = 2.0 ** np.arange(np.log2(low), np.log2(high) + 1)
         return tuple(values.tolist())
     elif high >= 10_000 * low:

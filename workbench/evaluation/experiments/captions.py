@@ -13,7 +13,7 @@ from workbench.recognition.resolution import get_recipe_extractors, requires_net
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.text import format_count
 
-_ALWAYS_NAMED = ("features", "mirror", "kernel", "degree")
+_ALWAYS_NAMED = ("features", "mirror", "kernel")
 _NOT_NAMED = ("method", "seed", "false_accept")
 _INPUT_SETTINGS = ("features", "preprocess", "image_size", "normalize")
 
@@ -35,13 +35,11 @@ def _format_setting(recipe: Recipe, name: str, value: Any) -> str:
 
 def _get_phrases(recipe: Recipe, omitted: Collection[str] = ()) -> dict[str, str]:
     """Return a phrase for the features, the kernel and each setting that is not its default."""
-    changes = recipe.get_changes()
+    named = {*recipe.get_changes(), *_ALWAYS_NAMED, recipe.kernel and "degree"}
     return {
         name: _format_setting(recipe, name, value)
         for name, value in recipe.as_dict().items()
-        if (name in changes or name in _ALWAYS_NAMED)
-        and name not in (*_NOT_NAMED, *omitted)
-        and recipe.uses_setting(name)
+        if name in named and name not in (*_NOT_NAMED, *omitted) and recipe.uses_setting(name)
     }
 
 

@@ -142,7 +142,10 @@ def _score_pairs(
     first, second = features[np.searchsorted(split.test, pair_rows[is_complete]).T]
     scores = np.full(len(pair_rows), _NO_FACE_SCORE)
     scores[is_complete] = np.vecdot(first, second)
-    return SplitResult(recipe, best_scores=scores, seconds=model.seconds, notes=model.notes)
+    notes = [*model.notes]
+    if not model.has_feature_space:
+        notes.append("it has no feature space, so its scores for the trained people are compared.")
+    return SplitResult(recipe, best_scores=scores, seconds=model.seconds, notes=notes)
 
 
 def _apply_thresholds(evaluation: Evaluation, pair_list: PairList) -> Evaluation:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
-from PySide6.QtWidgets import QLayout, QWidget
+from PySide6.QtWidgets import QLayout, QStackedWidget, QWidget
 
 from workbench.app.experiments.recipe_set import VARIATIONS, RecipeSet
 from workbench.app.experiments.runner import ExperimentRunner
@@ -101,10 +101,12 @@ class ExperimentPage(Page):
         )
         self._group_field = create_field("Group by", self._group_box)
         shared = self._mode_control, self._variation_box, self.repeats_box, self._group_field
-        self.view = ReportView(self.preview)
-        return create_column(
-            create_flow(*shared, *self.create_controls()), self.view, grow=self.view
-        )
+        self._views = {key: ReportView(mode.preview) for key, mode in self.modes.items()}
+        self.stack = QStackedWidget()
+        for view in self._views.values():
+            self.stack.addWidget(view)
+        controls = create_flow(*shared, *self.create_controls())
+        return create_column(controls, self.stack, grow=self.stack)
 
     def _set_group_field(self, field: str | None) -> None:
         state = self.state
@@ -123,13 +125,14 @@ class ExperimentPage(Page):
         # That split is defined by its field, which the side panel chooses.
         self._group_box.setEnabled(protocol.kind != "leave-one-value-out")
         self._group_field.setVisible(bool(fields) and self.mode in ("compare", "verify"))
+        self.stack.setCurrentWidget(view := self._views[self.mode])
         self.update_controls()
-        self.view.show_report(self.get_report())
-        if self.view.report is None:
-            self.view.placeholder.set_preview(self.modes[self.mode].preview)
-            self.view.placeholder.set_status(self.check_mode() or self.describe_request())
+        if self.stack.currentWidget() is view:
+            view.show_report(self.get_report())
+        if view.report is None:
+            view.placeholder.set_status(self.check_mode() or self._describe_request())
 
-    def describe_request(self) -> str:
+    def _describe_request(self) -> str:
         try:
             recipe_count = len(self.create_request().recipes)
         except WorkbenchError as error:

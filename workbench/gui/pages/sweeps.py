@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from PySide6.QtWidgets import QLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from workbench.app.experiments.runner import ExperimentRunner, create_request
 from workbench.app.experiments.tuning import TuningRunner
@@ -53,19 +53,14 @@ class SweepsPage(ExperimentPage):
             return self._tuner
         return super().create_runner(mode)
 
-    def build(self) -> QLayout:
+    def create_controls(self) -> list[QWidget]:
         self._summary = describe_widget(create_label(wrap=True), "Tuning summary")
         self._grid = HeatMapView("Tuning cells")
         self._grid.cell_activated.connect(self._tuner.adopt_cell)
         hint = "Click a cell, or press Enter on it, to adopt its settings; ● marks those in use."
         parts = self._summary, self._grid, create_label(hint, "caption", wrap=True)
         self._grid_panel = create_panel(create_column(*parts, grow=self._grid))
-        layout = super().build()
-        layout.addWidget(self._grid_panel)
-        layout.setStretchFactor(self._grid_panel, 1)  # type: ignore[attr-defined]
-        return layout
-
-    def create_controls(self) -> list[QWidget]:
+        self.stack.addWidget(self._grid_panel)
         self._metric_box = ComboBox("Metric", METRICS, self.invalidate)
         self._variable_box = ComboBox("Variable", {}, self.invalidate).make_shrinkable()
         self._variable_box.setMinimumContentsLength(13)
@@ -92,11 +87,8 @@ class SweepsPage(ExperimentPage):
             describe_widget(self._values_edit, "Values", f"Separated by commas. {declaration.help}")
         for widget in self._sweep_controls:
             widget.setVisible(self.mode == "sweep")
-        report = self.runner.report
-        heat_map = report.figures[0] if report else None
-        self._grid_panel.setVisible(isinstance(heat_map, HeatMap))
-        self.view.setVisible(not isinstance(heat_map, HeatMap))
-        if report and isinstance(heat_map, HeatMap):
+        if (report := self.runner.report) and isinstance(heat_map := report.figures[0], HeatMap):
+            self.stack.setCurrentWidget(self._grid_panel)
             self._summary.setText(report.text[1])
             min_value = float(np.nanmax(heat_map.values, initial=0)) - _COLOR_RANGE
             self._grid.show_heat_map(heat_map, self._tuner.find_current_cell(), min_value)
