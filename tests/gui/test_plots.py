@@ -116,7 +116,7 @@ def test_large_heat_map_scrolls_to_the_cursor(qtbot):
     view.show_heat_map(HeatMap("", np.eye(200, dtype=int), names, names, "x", "y", "Images"))
     view.set_current_cell((199, 150))
     view.grab()
-    assert view.get_cell_rect(199, 150).height() >= 10
+    assert view.rowHeight(199) >= 10
     assert QRectF(view.viewport().rect()).contains(view.get_cell_rect(199, 150))
     QTest.keyClick(view, Qt.Key.Key_Up)
     with qtbot.waitSignal(view.cell_activated) as signal:

@@ -49,3 +49,16 @@ def test_basis_images_have_a_row_for_each_checked_recipe(ui):
     assert [label.split("\n")[0] for label in montage.row_labels] == titles
     ui.click_button("Reconstructions")
     assert ui.page.get_report().figures[0].title != montage.title
+
+
+def test_a_feature_matrix_has_scatters_without_faces(create_ui, tmp_path):
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(4), 10)
+    vectors = rng.normal(size=(4, 13))[labels] + rng.normal(size=(40, 13))
+    np.savez(path := tmp_path / "vectors.npz", X=vectors, y=labels)
+    ui = create_ui(path)
+    plot = ui.find_widget("Feature scatter")
+    plot.grab()
+    assert not ui.state.dataset.has_images
+    assert [box.height() < 24 for box in plot.renderer.label_boxes.values()] == [True] * 4
+    ui.show_page("side-by-side")
+    assert [each.kept_variance > 0 for each in get_projections(ui)] == [True] * 5

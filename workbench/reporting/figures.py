@@ -326,10 +326,11 @@ class _FigureDrawer:
         count = len(panels.charts)
         columns = max(count, 1) if count <= 3 else math.ceil(count**0.5)
         columns = min(columns, max(1, int(self._width / (0.22 * self._options.font_size))))
-        if screen := self._screen:  # The arrangement in which the panels' shorter side is longest.
+        max_height = self._screen.height_inches if self._screen else math.inf
+        if self._screen:  # The arrangement in which the panels' shorter side is longest.
             columns = max(
                 range(1, count + 1),
-                key=lambda n: min(self._width / n, screen.height_inches / math.ceil(count / n)),
+                key=lambda n: min(self._width / n, max_height / math.ceil(count / n)),
                 default=1,
             )
         rows = math.ceil(count / columns)
@@ -338,6 +339,8 @@ class _FigureDrawer:
             axes = self._canvas.add_subplot(rows, columns, index)
             self._draw_chart(axes, chart)
             axes.set_title(self._wrap(truncate_text(chart.title, 80), 0.85 * panel_width))
+            axes.set_xlabel(self._wrap(chart.x_label, 0.65 * panel_width))
+            axes.set_ylabel(self._wrap(chart.y_label, 0.7 * min(panel_width, max_height / rows)))
         return rows * panel_width * (0.8 if panel_width > 3 else 1)
 
     def _draw_heat_map(self, heat_map: HeatMap) -> float:

@@ -36,7 +36,7 @@ class ScreenImage:
                 points = axes.transData.transform(values).reshape(-1, 2)
                 distances = np.nan_to_num(np.hypot(*(points - pointer).T), nan=np.inf)
                 if distances.min(initial=np.inf) < _HOVER_RADIUS * self.drawing.dpi:
-                    index = distances.argmin()
+                    index = int(distances.argmin())
                     text = _describe_point(source, index, *values[index])
                     return text, points[index] * flip + offset
         return None
@@ -45,7 +45,7 @@ class ScreenImage:
 def _describe_point(chart: Chart, index: int, x: float, y: float) -> str:
     """`index` counts the points of all series."""
     ends = np.cumsum([len(series.x) for series in chart.series])
-    label = chart.series[np.searchsorted(ends, index, "right")].label
+    label = chart.series[int(np.searchsorted(ends, index, "right"))].label
     x_text = chart.x_categories[int(x)] if chart.x_categories else f"{x:.4g}"
     return f"{label}: " * bool(label) + f"{y:.4g} at {x_text}"
 

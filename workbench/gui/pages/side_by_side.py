@@ -142,7 +142,7 @@ class SideBySidePage(Page):
 
     @property
     def _shows_bases(self) -> bool:
-        return self._view.value == "bases"
+        return self._view.value == "bases" and self.dataset.has_images
 
     def _get_recipes(self) -> dict[Recipe, str]:
         return dict(list(self._recipe_set.get_recipes(False).items())[-_MAX_PANELS:])
@@ -172,6 +172,7 @@ class SideBySidePage(Page):
         if self._disagreements and self._focus_box.isChecked() and not self._shows_bases:
             notes.insert(1, "The plots show the people most involved.")
         self._note.setText(" ".join(notes))
+        self._view.setVisible(self.dataset.has_images)
         self._stack.setCurrentIndex(self._shows_bases)
         if self._shows_bases:
             self._basis_view.redraw()

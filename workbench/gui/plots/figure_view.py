@@ -65,7 +65,9 @@ class FigureView(QWidget):
             _LOGICAL_DPI * self.devicePixelRatioF(),
             _FONT_SCALE * self.fontInfo().pixelSize() * 72 / _LOGICAL_DPI,
             self._shows_title,
-            *(theme.get_color(role).name() for role in ("text", "base", "accent")),
+            theme.get_color("text").name(),
+            theme.get_color("base").name(),
+            theme.get_color("accent").name(),
         )
         if not self.is_rendering and self._request != (figure, options):
             self._request = figure, options

@@ -98,7 +98,8 @@ class ScatterControls:
         self._feature_boxes[1].set_value(2)
         self._feature_panel = create_panel(create_row(*self._feature_boxes, spacing=4))
         self._feature_panel.hide()
-        self._rotation = QSlider(Qt.Orientation.Horizontal, maximum=MAX_ROTATION)
+        self._rotation = QSlider(Qt.Orientation.Horizontal)
+        self._rotation.setMaximum(MAX_ROTATION)
         describe_widget(self._rotation, "Rotation", _ROTATION_HELP).setFixedWidth(100)
         self._rotation.setSingleStep(3)
         self._rotation.setPageStep(90)
@@ -155,6 +156,7 @@ class ScatterControls:
             self._dataset = dataset
             self._color_box.set_options({None: "Person"} | {n: n for n in dataset.metadata_counts})
             self._color_panel.setVisible(bool(dataset.metadata_counts))
+            self._face_button.setEnabled(dataset.has_images)
             self._update_coloring(self._color_box.value)
         self.legend.show_coloring(self.coloring)  # The theme may have changed.
 

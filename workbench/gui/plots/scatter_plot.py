@@ -497,7 +497,8 @@ class ScatterPlot(PlotView):
         self, painter: QPainter, projection: ScatterProjection, rect: QRectF
     ) -> None:
         index = self._find_index(self._hovered_row)
-        if index is None or not (self._is_compact and self.underMouse()):
+        shows_face = self._is_compact and self.underMouse() and projection.dataset.has_images
+        if index is None or not shows_face:
             return
         x, y = self.map_to_pixels(projection.points[index])
         left = x + 14 if x + 85 < rect.right() else x - 83

@@ -88,7 +88,7 @@ class ScatterScene:
         """Return the height at which `count` faces cover `area_share`; 0 if none are drawn."""
         area = area_share * self.rect.width() * self.rect.height() / max(count, 1)
         height = min((area / FACE_ASPECT_RATIO) ** 0.5, self.rect.height() / 6, _MAX_FACE_HEIGHT)
-        shows_faces = self.options.shows_faces
+        shows_faces = self.options.shows_faces and self.projection.dataset.has_images
         return int(height // 4 * 4) if shows_faces and height >= _MIN_FACE_HEIGHT else 0
 
     def find_visible(self, pixels: Array) -> Array:
