@@ -204,10 +204,6 @@ class _Samples:
     full_prototypes: Prototypes
 
 
-def has_feature_space(model: FittedModel) -> bool:
-    return model.has_feature_space
-
-
 def _get_target(
     dataset: Dataset, people: Array, reference: ScatterProjection | None
 ) -> Array | None:

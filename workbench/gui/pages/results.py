@@ -95,7 +95,7 @@ class ResultsPage(TrialPage):
         self._errors_box.setEnabled(not trial.is_correct.all())
         if (key := (trial, self._errors_box.isChecked())) != self._matrix_key:
             self._matrix_key, matrix = key, create_confusion_map(trial, self._select_labels())
-            self._matrix_view.show_heat_map(matrix, outlines_errors=True)
+            self._matrix_view.show_heat_map(matrix, marks_errors=True)
             self._matrix_caption.setText(
                 f"{len(matrix.rows):,} of {format_count(len(trial.model.classes), 'person')}, "
                 f"{matrix.values.sum():,} of {format_count(len(trial.rows), 'test image')}"

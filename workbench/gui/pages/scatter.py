@@ -15,7 +15,7 @@ from workbench.app.experiments.feature_space import (
 )
 from workbench.app.state import AppState
 from workbench.feature_space.decision_regions import REGION_PERSON_COUNTS
-from workbench.feature_space.projection import estimate_features, has_feature_space
+from workbench.feature_space.projection import estimate_features
 from workbench.gui import theme
 from workbench.gui.basis_view import BasisView
 from workbench.gui.overrides import guard_override
@@ -148,7 +148,7 @@ class ScatterPage(TrialPage):
 
     def redraw(self) -> None:
         trial, settings = self.trial, self._controls.settings
-        has_space = has_feature_space(trial.model)
+        has_space = trial.model.has_feature_space
         self._controls.set_dataset(trial.dataset)
         self._regions_box.setEnabled(settings.kind != "tsne")
         title = trial.recipe.title

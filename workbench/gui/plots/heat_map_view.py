@@ -99,11 +99,11 @@ class HeatMapView(QTableWidget):
         heat_map: HeatMap,
         marked_cell: Cell | None = None,
         min_value: float = -np.inf,
-        outlines_errors: bool = False,
+        marks_errors: bool = False,
     ) -> None:
         """Show `heat_map`; a count of zero is an empty cell.
 
-        Values below `min_value` share the lowest shade. With `outlines_errors`, the cells off the
+        Values below `min_value` share the lowest shade. With `marks_errors`, the cells off the
         diagonal are red, as the errors of a confusion matrix.
         """
         self.heat_map, values, cursor = heat_map, heat_map.values, self.currentIndex()
@@ -117,7 +117,7 @@ class HeatMapView(QTableWidget):
             value = values[row, column]
             level = np.nan_to_num(np.interp(value, (low, high), (0.08, 1))) if len(finite) else 0
             color = theme.get_color("accent", round(255 * level))
-            if is_error := outlines_errors and row != column:
+            if is_error := marks_errors and row != column:
                 color = theme.get_color("error")
             text = "● " * ((row, column) == marked_cell) + heat_map.format_value(value)
             item = QTableWidgetItem(text)
