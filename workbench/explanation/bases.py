@@ -56,11 +56,13 @@ def create_image_table(
     trials: Mapping[str, Trial], view: str, row: int = 0, cache: FeatureCache | None = None
 ) -> ImageTable:
     """Return the images of a key of `VIEW_TITLES`. `row` is the image to reconstruct."""
+    trial = next(iter(trials.values()))
+    if not trial.dataset.has_images:
+        return ImageTable(VIEW_TITLES[view], {}, [], "A feature matrix has no images to show.")
     regressors = {
         title: PreImageRegressor(trial.model, trial.dataset, cache)
         for title, trial in trials.items()
     }
-    trial = next(iter(trials.values()))
     if view == "prototypes":
         return _create_prototype_table(regressors, trial)
     if view == "reconstructions":

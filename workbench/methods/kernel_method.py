@@ -34,6 +34,7 @@ class KernelMethod(BaseMethod):
     degree: int
     coef0: float
     ridge: float | None
+    decision: str
 
     def fit(self, X: Any, y: Any, factor: CholeskyFactor | None = None) -> Self:
         """Fit the discriminants.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from workbench.recognition.training.feature_matrix import FeatureMatrix
 from workbench.utils.arrays import Array, compute_distances
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.progress import Cancelled
+
+if TYPE_CHECKING:
+    from workbench.methods.classifiers import SampleClassifier
 
 _BATCH_SIZE = 256  # Bounds the memory of the distances, and the delay of cancelling.
 
@@ -68,7 +71,7 @@ class KernelMap:
 class ClassifierMap:
     """A baseline without a feature space: its features are its class scores."""
 
-    classifier: Any
+    classifier: SampleClassifier
     prototypes: Array
 
     def transform_inputs(self, inputs: FeatureMatrix) -> Array:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -44,6 +44,7 @@ from workbench.utils.arrays import Array, compute_class_means
 from workbench.utils.errors import WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench.methods.classifiers import SampleClassifier
     from workbench.methods.kernel_method import KernelMethod
 
 # Called after each iteration with a function that builds the current model.
@@ -115,7 +116,7 @@ class TrainingSet:
         Training on mirror images too gives each pair equal coefficients, so it is the same as
         the averaged kernel with half the ridge, at an eighth of the cost.
         """
-        estimator: Any = recipe.create_estimator()
+        estimator = cast("KernelMethod", recipe.create_estimator())
         # Not `set_params`: the kernel of DCV is not one of its parameters.
         estimator.kernel = "precomputed"
         if estimator.ridge and self.uses_mirror(recipe):
@@ -379,9 +380,8 @@ def _fit_classifier(training: TrainingSet, recipe: Recipe) -> FittedModel:
         estimator, start_time = recipe.create_estimator(), time.perf_counter()
         estimator.fit(*training.inputs.to_samples(training.labels, recipe.mirror))
     seconds, empty = time.perf_counter() - start_time, np.empty((len(training.classes), 0))
-    feature_map = (
-        PluginMap(name, estimator, empty) if is_plugin else ClassifierMap(estimator, empty)
-    )
+    baseline = cast("SampleClassifier", estimator)
+    feature_map = PluginMap(name, estimator, empty) if is_plugin else ClassifierMap(baseline, empty)
     prototypes = compute_class_means(feature_map.transform_inputs(training.inputs), training.labels)
     feature_map = replace(feature_map, prototypes=prototypes)
     return _create_model(training, recipe, feature_map=feature_map, seconds=seconds)

@@ -1,11 +1,11 @@
 """The result of training: arrays and constants from which every answer follows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel, FiniteFloat
+lazy from pydantic import TypeAdapter
 
 from workbench.datasets.dataset import Dataset
 from workbench.detection.face import Face
@@ -248,24 +248,27 @@ def get_extractor_ids(recipe: Recipe, extractors: Sequence[FeatureExtractor]) ->
     return tuple(each.cache_key for each in extractors)
 
 
-class _FactorRecord(BaseModel):
-    ridge: FiniteFloat
+@dataclass(frozen=True)
+class _FactorRecord:
+    ridge: float
     initial_size: int
 
 
-class _Metadata(BaseModel):
+@dataclass(frozen=True, kw_only=True)
+class _Metadata:
     """The JSON part of a stored model. Format 2 lacks `code_hashes`."""
 
+    __pydantic_config__: ClassVar = {"allow_inf_nan": False}
     extractor_ids: tuple[str, ...]
     code_hashes: tuple[tuple[str, str], ...] | None = None
-    weights: tuple[FiniteFloat, ...]
+    weights: tuple[float, ...]
     rule: Rule | Literal["classifier"]
     notes: tuple[str, ...]
-    seconds: FiniteFloat
+    seconds: float
     convergence: Convergence | None
     kernel: Kernel | None
     factor: _FactorRecord | None
-    size_slope: FiniteFloat | None
+    size_slope: float | None
 
 
 def _write_feature_map(feature_map: FeatureMap) -> tuple[Any, dict[str, Array]]:
@@ -310,11 +313,11 @@ def _write_state(model: FittedModel) -> FittedState:
         seconds=model.seconds,
         convergence=model.convergence,
         kernel=model.kernel,
-        factor=_FactorRecord.model_validate(factor, from_attributes=True) if factor else None,
+        factor=_FactorRecord(factor.ridge, factor.initial_size) if factor else None,
         size_slope=correction.slope if correction else None,
     )
     prefixed = {_ARRAY_PREFIX + name: array for name, array in arrays.items()}
-    return FittedState({_METADATA_KEY: metadata.model_dump(mode="json")}, prefixed)
+    return FittedState({_METADATA_KEY: asdict(metadata)}, prefixed)
 
 
 @dataclass(frozen=True)
@@ -374,7 +377,8 @@ def _read_feature_map(
 
 
 def _read_state(state: FittedState, recipe: Recipe) -> FittedModel:
-    metadata, arrays = _Metadata.model_validate(state.metadata[_METADATA_KEY]), _ArrayReader(state)
+    metadata = TypeAdapter(_Metadata).validate_python(state.metadata[_METADATA_KEY])
+    arrays = _ArrayReader(state)
     rows = arrays.read("rows", None, limit=2**31)
     labels = arrays.read("labels", len(rows), limit=len(rows))
     class_sizes, parts = np.bincount(labels), []

@@ -119,6 +119,7 @@ class PreImageRegressor:
     def __init__(
         self, model: FittedModel, dataset: Dataset, cache: FeatureCache | None = None
     ) -> None:
+        dataset.require_images("Showing basis images or reconstructions")
         self.model = model
         rows = model.rows[:: -(-len(model.rows) // _MAX_EXAMPLE_COUNT)]
         faces = [dataset.faces[row] for row in rows]
