@@ -61,10 +61,11 @@ def test_development_thresholds_are_applied_to_other_images(session_dataset, tmp
     assert count_errors(development, points["far"]["threshold"])[0] == pytest.approx(
         100 * fmr[fmr <= 0.05].max()
     )
-    for point, row in zip(points.values(), result.tables[0].rows, strict=True):
+    for point, table in zip(points.values(), result.tables[:2], strict=True):
+        (row,) = table.rows
         errors = count_errors(test, point["threshold"])
-        assert row[3:] == [point["fmr"], point["fnmr"], point["hter"]]
-        assert row[3:] == pytest.approx([*errors, np.mean(errors)])
+        assert row[2:] == [point["fmr"], point["fnmr"], point["hter"]]
+        assert row[2:] == pytest.approx([*errors, np.mean(errors)])
 
 
 @pytest.mark.parametrize("split", ["random", "k-fold", "leave-one-out"])

@@ -294,7 +294,7 @@ def test_development_threshold_and_group_rates_equal_the_command(lighting_ui, ru
     command = ui.copy_command()
     assert "--normalize-scores" in command
     (result,) = run_command(command)["results"]
-    assert get_means(ui, 5) == format_values(result["thresholds"].values(), "hter")
+    assert get_means(ui, 4) == format_values([result["thresholds"]["eer"]], "hter")
     ui.select_option("Shown table", "FNMR (%) by subset")
     assert list(result["groups"]) == ["2", "4", "5"]
     assert get_means(ui, 3) == [f"{result['groups']['5']['fnmr']:.2f}"]

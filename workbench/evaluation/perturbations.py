@@ -4,15 +4,13 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
-from typing import Any
 
 import cv2
 import numpy as np
 
 from workbench.detection.face import CROP_MARGIN, CROP_SIZE, PORTRAIT_SIZE, Face
+from workbench.methods.parameters import Parameter
 from workbench.utils.arrays import Array
-from workbench.utils.errors import WorkbenchError
 
 
 def _add_noise(crop: Array, sigma: float, rng: np.random.Generator) -> Array:
@@ -44,56 +42,32 @@ def _shift_crop(crop: Array, distance: float, rng: np.random.Generator) -> Array
     return cv2.warpAffine(crop, matrix, CROP_SIZE, borderMode=cv2.BORDER_REPLICATE)
 
 
-@dataclass(frozen=True)
-class Perturbation:
-    """One kind of degradation. The first of `default_values` leaves the image unchanged."""
+@dataclass(frozen=True, kw_only=True)
+class Perturbation(Parameter):
+    """One kind of degradation. Its `default` leaves the image unchanged."""
 
-    name: str
-    title: str
-    label: str
-    help: str
-    limits: tuple[float, float]
     default_values: tuple[float, ...]
     transform: Callable[[Array, float, np.random.Generator], Array]
-
-    def validate_value(self, value: Any) -> float:
-        low, high = self.limits
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Real)
-            or not low <= float(value) <= high
-        ):
-            raise WorkbenchError(
-                f"{self.name} must be a number from {low:g} to {high:g}; got {value!r:.40}. "
-                f"{self.help}"
-            )
-        return float(value)
-
-    def parse_value(self, text: str) -> float:
-        try:
-            number = float(text)
-        except ValueError:
-            return self.validate_value(text)
-        return self.validate_value(number)
 
 
 # fmt: off
 PERTURBATIONS = {perturbation.name: perturbation for perturbation in (
-    Perturbation("noise", "Noise", "Noise σ (grey levels)",
+    Perturbation("noise", "Noise σ (grey levels)", float, 0,
                  "It is the standard deviation of Gaussian noise, in grey levels of 0 to 255.",
-                 (0, 255), (0, 10, 20, 40, 60, 80), _add_noise),
-    Perturbation("blur", "Blur", "Blur σ (pixels)",
+                 (0, 255), default_values=(0, 10, 20, 40, 60, 80), transform=_add_noise),
+    Perturbation("blur", "Blur σ (pixels)", float, 0,
                  "It is the standard deviation of a Gaussian blur, in pixels of the 92×112 face.",
-                 (0, 50), (0, 1, 2, 3, 4, 6), _blur_crop),
-    Perturbation("occlusion", "Occlusion", "Occluded fraction of the area",
+                 (0, 50), default_values=(0, 1, 2, 3, 4, 6), transform=_blur_crop),
+    Perturbation("occlusion", "Occluded fraction of the area", float, 0,
                  "It is the fraction of the face that a black block covers at a random position.",
-                 (0, 1), (0, 0.1, 0.2, 0.3, 0.4, 0.5), _occlude_crop),
-    Perturbation("resolution", "Resolution", "Resolution (fraction of the width)",
+                 (0, 1), default_values=(0, 0.1, 0.2, 0.3, 0.4, 0.5), transform=_occlude_crop),
+    Perturbation("resolution", "Resolution (fraction of the width)", float, 1,
                  "It is the factor by which the face is scaled down before it is scaled back.",
-                 (0.01, 1), (1, 0.5, 0.25, 0.15, 0.1, 0.05), _reduce_resolution),
-    Perturbation("shift", "Shift", "Shift (pixels)",
+                 (0.01, 1), default_values=(1, 0.5, 0.25, 0.15, 0.1, 0.05),
+                 transform=_reduce_resolution),
+    Perturbation("shift", "Shift (pixels)", float, 0,
                  "It is the misalignment in a random direction, in pixels of the 92×112 face.",
-                 (0, 50), (0, 2, 4, 6, 8, 10), _shift_crop),
+                 (0, 50), default_values=(0, 2, 4, 6, 8, 10), transform=_shift_crop),
 )}
 # fmt: on
 
@@ -121,7 +95,7 @@ class _PerturbedPixels:
 def perturb_faces(faces: Sequence[Face], name: str, value: float, seed: int) -> Sequence[Face]:
     """Return degraded copies of `faces`, which keep their landmarks."""
     perturbation = PERTURBATIONS[name]
-    if value == perturbation.default_values[0]:
+    if value == perturbation.default:
         return faces
     return [
         replace(face, pixels=_PerturbedPixels(face, perturbation, value, seed)) for face in faces

@@ -22,11 +22,9 @@ _FIXED_SETTINGS = ("method", "finder", "false_accept")
 _DEFAULT_VALUE_COUNT = 7
 
 
-def get_sweep_variables(
-    recipes: Sequence[Recipe], has_images: bool = True
-) -> dict[str, Parameter | Perturbation]:
+def get_sweep_variables(recipes: Sequence[Recipe], has_images: bool = True) -> dict[str, Parameter]:
     """Return the declaration of each variable that affects at least one of `recipes`."""
-    settings: dict[str, Parameter | Perturbation] = {}
+    settings: dict[str, Parameter] = {}
     for recipe in recipes:
         for name, declaration in recipe.declarations.items():
             if name not in _FIXED_SETTINGS and recipe.uses_setting(name):
@@ -35,7 +33,7 @@ def get_sweep_variables(
     return {n: each for n, each in variables.items() if has_images or n not in IMAGE_VARIABLES}
 
 
-def get_default_values(declaration: Parameter | Perturbation) -> tuple[Any, ...]:
+def get_default_values(declaration: Parameter) -> tuple[Any, ...]:
     """Return values that span the useful range of a variable."""
     if isinstance(declaration, Perturbation):
         return tuple(map(float, declaration.default_values))

@@ -13,6 +13,8 @@ from workbench.datasets.splits import SplitProtocol
 from workbench.evaluation.experiments.execution import run_request
 from workbench.evaluation.experiments.pairs import find_pair_rows
 from workbench.evaluation.experiments.request import Request
+from workbench.features.registry import FEATURE_SETS
+from workbench.methods.registry import METHODS
 from workbench.reporting.report import Report
 from workbench.reporting.serialization import serialize_report
 from workbench.utils.errors import WorkbenchError
@@ -95,14 +97,21 @@ def _create_unique_title(state: AppState, title: str) -> str:
     return title if title not in titles else next(each for each in candidates if each not in titles)
 
 
+def describe_changes(run: Run, dataset: Dataset) -> str:
+    """Return what has changed since `run` that its results depend on, or ""."""
+    if run.fingerprint != dataset.fingerprint:
+        return "faces changed since"
+    plugins = METHODS | FEATURE_SETS
+    hashes = run.report.get("data", {}).get("code_hashes", {}).items()
+    is_edited = any(name in plugins and plugins[name].code_hash != old for name, old in hashes)
+    return "plug-in changed since" if is_edited else ""
+
+
 def restore_request(run: Run, dataset: Dataset) -> Request:
     """Return the request of `run`; raise `WorkbenchError` if it would now give other results."""
-    request = Request(**run.experiment)
-    if run.fingerprint != dataset.fingerprint:
-        raise WorkbenchError("The faces have changed since this run; rerun it first.")
-    if run.report["data"].get("code_hashes", request.code_hashes) != request.code_hashes:
-        raise WorkbenchError("The code of a plug-in has changed since this run; rerun it first.")
-    return request
+    if changes := describe_changes(run, dataset):
+        raise WorkbenchError(f"The {changes} this run; rerun it first.")
+    return Request(**run.experiment)
 
 
 def rename_run(state: AppState, run_id: str, title: str) -> None:

@@ -99,6 +99,7 @@ def _add_curves(
         positions = dict(enumerate(points.values())) if chart.x_categories else points
         series.append(charts.create_band_series(title, experiment.styles[title], positions))
     caption = f"{chart.caption} {MARK_KEY}" if marked_cells else chart.caption
+    builder.text += [MARK_KEY] if marked_cells else []
     builder.tables.append(charts.create_grid_table(chart.title, chart.x_label, cells, caption))
     builder.figures.append(replace(chart, series=series))
 

@@ -184,8 +184,10 @@ def search_settings(experiment: Experiment) -> ReportBuilders:
 
 def _create_grid_report(experiment: Experiment, result: GridSearchResult) -> Report:
     request, dataset, recipe = experiment.request, experiment.dataset, result.initial_recipe
-    split_text = f"training set {request.fold} of {request.protocol.describe(dataset)}"
-    method = f"Scored by {result.validation} on the training images only."
+    split_text = (
+        f"{request.protocol.describe(dataset)}; the training images of split {request.fold}"
+    )
+    method = f"Scored by {result.validation} on those images only."
     caption = f"{create_caption(dataset, split_text, [recipe], omitted=recipe.parameters)} {method}"
     rows, columns = list(result.rows.steps), list(result.columns.steps)
     labels = result.columns.title, result.rows.title, "Accuracy (%)"

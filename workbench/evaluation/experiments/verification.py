@@ -1,5 +1,6 @@
 """Verification and open-set identification, from each method's own scores."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
-from workbench.datasets.splits import Conditions, Split, format_conditions, match_conditions
+from workbench.datasets.splits import (
+    Conditions,
+    Split,
+    SplitProtocol,
+    format_conditions,
+    get_groups_by_person,
+    match_conditions,
+)
 from workbench.evaluation.experiments import charts, comparison
 from workbench.evaluation.experiments.experiment import Experiment, ReportBuilder, ReportBuilders
 from workbench.evaluation.experiments.score_export import DEVELOPMENT_SUFFIX, OPEN_SET_SUFFIX
@@ -50,15 +58,14 @@ def _create_stranger_splits(dataset: Dataset, repeats: int, seed: int) -> list[S
     return [Split(np.flatnonzero(mask), np.flatnonzero(~mask)) for mask in masks]
 
 
-def _get_development_conditions(experiment: Experiment) -> Conditions:
-    """A given split's validation partition is the default, if there is also a test partition."""
-    request, dataset = experiment.request, experiment.dataset
+def get_default_development(dataset: Dataset, protocol: SplitProtocol) -> Conditions:
+    """Return a given split's validation partition, if there is also a test partition."""
     has_both = {"validation", "test"} <= dataset.metadata_counts.get("partition", {}).keys()
-    is_default = has_both and request.protocol.resolve_kind(dataset) == "given"
-    return request.development_where or (("partition", ("validation",)),) * is_default
+    is_given = has_both and protocol.resolve_kind(dataset) == "given"
+    return (("partition", ("validation",)),) if is_given else ()
 
 
-def separate_development_rows(
+def _separate_development_rows(
     dataset: Dataset, splits: Sequence[Split], conditions: Conditions
 ) -> tuple[list[Split], list[Split]]:
     """Return `splits` without the probes that meet `conditions`, and with only those probes."""
@@ -89,37 +96,37 @@ def _get_score_groups(dataset: Dataset, field_name: str) -> dict[str, tuple[Arra
         )
     people = np.arange(len(dataset.people))
     members = np.array([np.isin(people, dataset.labels[mask]) for mask in masks.values()])
-    members |= members.sum() > len(people)
+    if members.sum() > len(people):  # Someone has images with two values.
+        members[:] = True
     return dict(zip(masks, zip(masks.values(), members, strict=True), strict=True))
 
 
 def verify_scores(experiment: Experiment) -> ReportBuilders:
     """Score each test image against every person: its own (genuine) and the others (impostor)."""
     request, dataset = experiment.request, experiment.dataset
-    protocol, conditions = request.protocol, _get_development_conditions(experiment)
+    protocol, seed = request.protocol, request.protocol.seed
+    conditions = request.development_where or get_default_development(dataset, protocol)
     if len(dataset.people) < 2:
         raise WorkbenchError("Verification needs impostor scores; add a second person.")
     if len(dataset.people) < 3 and request.normalize_scores:
         raise WorkbenchError("normalize_scores makes two people's scores ±1; add a third person.")
-    has_genuine = len(np.unique(np.c_[dataset.labels, dataset.groups], axis=0)) > len(
-        dataset.people
-    )
+    has_genuine = any(len(own) > 1 for own in get_groups_by_person(dataset.labels, dataset.groups))
     if has_genuine or not protocol.group_by:
         all_splits, split_text = protocol.create_splits(dataset), protocol.describe(dataset)
     else:
-        all_splits = _create_stranger_splits(dataset, protocol.repeats, protocol.seed)
-        split_text = (
-            f"{protocol.repeats} random halves of the people enrolled, seed {protocol.seed}"
-        )
-    splits, development_splits = separate_development_rows(dataset, all_splits, conditions)
+        all_splits = _create_stranger_splits(dataset, protocol.repeats, seed)
+        split_text = f"{protocol.repeats} random halves of the people enrolled, seed {seed}"
+    groups = _get_score_groups(dataset, protocol.group_by) if protocol.group_by else {}
+    splits, development_splits = _separate_development_rows(dataset, all_splits, conditions)
     development: list[Evaluation] = []
     if conditions:
         split_text += f"; {' and '.join(format_conditions(conditions))} only sets the threshold"
         partial_results = experiment.evaluate_splits(development_splits, DEVELOPMENT_SUFFIX)
         development = get_final_result(partial_results)
-    groups = _get_score_groups(dataset, protocol.group_by) if protocol.group_by else {}
 
-    def create_report(evaluations: list[Evaluation], open_set: Sequence[Evaluation] = ()) -> Report:
+    def create_report(
+        evaluations: list[Evaluation], open_set: list[Evaluation], open_text: str
+    ) -> Report:
         builder = experiment.start_report(evaluations, split_text, len(splits))
         builder.data["far"], valid = request.far, experiment.select_valid(evaluations)
         if not next(iter(valid.values())).scores.impostor_total:
@@ -139,21 +146,16 @@ def verify_scores(experiment: Experiment) -> ReportBuilders:
         builder.figures.append(_create_histogram_panels(valid, builder.caption))
         return builder.create_report()
 
-    open_protocol = protocol
-    if is_leave_one_out(dataset, splits):  # A split with one probe has no stranger to add.
-        open_protocol = replace(protocol, kind="k-fold", train_where=(), test_where=())
-        all_splits = open_protocol.create_splits(dataset)
-    open_text = (
-        f"{open_protocol.describe(dataset)}, with a third of the tested people not trained on"
-    )
     for evaluations in experiment.evaluate_splits(splits, "", score_groups=groups):
-        yield partial(create_report, evaluations)
-    closed_splits, _ = separate_development_rows(dataset, all_splits, conditions)
-    if has_genuine and (
-        open_splits := create_open_set_splits(dataset, closed_splits, protocol.seed)
-    ):
+        yield partial(create_report, evaluations, [], "")
+    if is_leave_one_out(dataset, splits):  # A split with one probe has no stranger to add.
+        protocol = replace(protocol, kind="k-fold", train_where=(), test_where=())
+        all_splits = protocol.create_splits(dataset)
+    closed_splits, _ = _separate_development_rows(dataset, all_splits, conditions)
+    if open_splits := has_genuine and create_open_set_splits(dataset, closed_splits, seed):
+        text = f"{protocol.describe(dataset)}, with a third of the tested people not trained on"
         for open_set in experiment.evaluate_splits(open_splits, OPEN_SET_SUFFIX, keep_scores=False):
-            yield partial(create_report, evaluations, open_set)
+            yield partial(create_report, evaluations, open_set, text)
 
 
 def _add_curves(
@@ -170,10 +172,8 @@ def _add_curves(
         assert roc
         entry |= {"tar": roc.get_tar(far), "dir": None}
         if probes := open_set.get(title):
-            best_scores, is_mated = (
-                probes.concatenate("best_scores"),
-                probes.concatenate("ranks") > 0,
-            )
+            best_scores = probes.concatenate("best_scores")
+            is_mated = probes.concatenate("ranks") > 0
             curve = compute_open_set_curve(
                 best_scores[is_mated], probes.is_correct[is_mated], best_scores[~is_mated]
             )
@@ -212,44 +212,56 @@ def _add_curves(
 
 def _measure_errors(scores: ScoreSet, threshold: float) -> dict[str, Any]:
     """Return the JSON keys of one threshold. A rate is None without scores of its kind."""
-    fmr, fnmr = map(float, scores.compute_error_rates(threshold))
-    rates = {"fmr": fmr, "fnmr": fnmr, "hter": (fmr + fnmr) / 2}
-    counts = {"genuine_count": len(scores.genuine), "impostor_count": scores.impostor_total}
-    return (
-        {"threshold": threshold}
-        | {k: None if np.isnan(v) else v for k, v in rates.items()}
-        | counts
-    )
+    fmr, fnmr = (None if np.isnan(r) else float(r) for r in scores.compute_error_rates(threshold))
+    return {
+        "threshold": threshold,
+        "fmr": fmr,
+        "fnmr": fnmr,
+        "hter": None if fmr is None or fnmr is None else (fmr + fnmr) / 2,
+        "genuine_count": len(scores.genuine),
+        "impostor_count": scores.impostor_total,
+    }
 
 
 def _add_thresholds(
     builder: ReportBuilder, valid: dict[str, Evaluation], development: dict[str, Evaluation]
 ) -> None:
     """Add the errors on the test images at two thresholds from the development images."""
-    far, rows = 100 * builder.data["far"], []
+    far, rows = 100 * builder.data["far"], defaultdict[str, list[Any]](list)
     for title in filter(valid.__contains__, development):
         scores, points = development[title].scores, {}
-        criteria = [("far", f"FMR {far:g}%", scores.find_far_threshold(far))]
-        if len(scores.genuine):
-            criteria.insert(0, ("eer", "Equal error", scores.find_eer_threshold()))
-        for key, label, threshold in criteria:
+        thresholds = {"eer": scores.find_eer_threshold()} if len(scores.genuine) else {}
+        for key, threshold in (thresholds | {"far": scores.find_far_threshold(far)}).items():
             points[key] = errors = _measure_errors(valid[title].scores, threshold)
             rates = (errors[name] for name in ("fmr", "fnmr", "hter"))
-            rows.append([title, label, f"{threshold:.4g}", *rates])
+            rows[key].append([title, f"{threshold:.4g}", *rates])
         builder.entries[title]["thresholds"] = points
-    heading = ["Recipe", "Set at", "Threshold", "FMR (%)", "FNMR (%)", "HTER (%)"]
-    caption = (
-        f"{builder.caption} Test errors at thresholds set on {len(scores.genuine):,} "
-        f"genuine and {scores.impostor_total:,} impostor development scores."
+    text = (
+        "FMR, FNMR and HTER are those of the test images. The thresholds were set on "
+        f"the development images' {len(scores.genuine):,} genuine and {scores.impostor_total:,} "
+        "impostor scores."
     )
-    builder.tables.insert(0, Table("Errors at development thresholds", heading, rows, 2, caption))
+    builder.text.insert(0, text)
+    heading = ["Recipe", "Threshold", "FMR (%)", "FNMR (%)", "HTER (%)"]
+    titles = {"eer": "Errors at the development EER", "far": f"Errors at {far:g}% development FMR"}
+    builder.tables[:0] = [
+        Table(
+            titles[key],
+            heading,
+            own,
+            2,
+            f"{builder.caption} {text}",
+            find_best_cells(own, {4: False}),
+        )
+        for key, own in rows.items()
+    ]
 
 
 def _add_groups(
     builder: ReportBuilder, valid: dict[str, Evaluation], field_name: str, is_within_group: bool
 ) -> None:
     """Add each value's FMR and FNMR, at one threshold per recipe."""
-    far, origin = 100 * builder.data["far"], "all test images"
+    far, origin, errors = 100 * builder.data["far"], "all test images", {}
     for title, each in valid.items():
         entry = builder.entries[title]
         if "thresholds" in entry:
@@ -260,27 +272,22 @@ def _add_groups(
             value: ScoreSet.concatenate([result.group_scores[value] for result in each.results])
             for value in each.results[0].group_scores
         }
-        entry["groups"] = groups = {
+        entry["groups"] = errors[title] = {
             value: _measure_errors(scores, threshold)
             for value, scores in pooled.items()
             if len(scores.genuine) + len(scores.impostor)
         }
-    text = f"{builder.caption} One threshold per recipe, for an FMR of {far:g}% on {origin}."
+    text = f"Groups share one threshold per recipe, for an FMR of {far:g}% on {origin}."
     text += f" Impostors have the probe's {field_name}." * is_within_group
+    builder.text.append(text)
     for rate, kind in (("fmr", "impostor"), ("fnmr", "genuine")):
-        counts = {value: errors[f"{kind}_count"] for value, errors in groups.items()}
-        cells = {
-            title: {
-                value: errors[rate] for value, errors in builder.entries[title]["groups"].items()
-            }
-            for title in valid
-        }
+        counts = {value: each[f"{kind}_count"] for value, each in errors[title].items()}
         if any(counts.values()):
-            caption = f"{text} {comparison.describe_group_counts(counts, f'{kind} scores')}"
-            title = f"{rate.upper()} (%) by {field_name}"
-            builder.tables.append(
-                charts.create_grid_table(title, field_name, cells, caption, False)
-            )
+            cells = {t: {value: own[value][rate] for value in own} for t, own in errors.items()}
+            count_text = comparison.describe_group_counts(counts, f"{kind} scores")
+            labels = f"{rate.upper()} (%) by {field_name}", field_name
+            caption = f"{builder.caption} {text} {count_text}"
+            builder.tables.append(charts.create_grid_table(*labels, cells, caption, False))
 
 
 def _create_histogram_panels(valid: dict[str, Evaluation], caption: str) -> Panels:

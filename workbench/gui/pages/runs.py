@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QLayout, QListWidget, QListWidgetItem, QStyle, QSt
 from workbench.app.experiments.runner import (
     ExperimentRunner,
     delete_runs,
+    describe_changes,
     rename_run,
     restore_request,
 )
@@ -29,7 +30,6 @@ from workbench.gui.overrides import guard_override
 from workbench.gui.page import Export, Page, PageHost, PrimaryAction
 from workbench.gui.plots.report_view import ReportView
 from workbench.gui.widgets.controls import create_button, create_label, format_tooltip
-from workbench.gui.widgets.key_figures import KeyFigure
 from workbench.gui.widgets.layout import Card, create_column, create_row
 from workbench.gui.widgets.placeholder import Preview
 from workbench.reporting.report import Report
@@ -134,8 +134,8 @@ class RunsPage(Page):
         selection, model = QItemSelection(), self._list.model()
         for index, run in enumerate(runs):
             summary = summarize_run(run)
-            note = " · faces changed since" * (run.fingerprint != self.dataset.fingerprint)
-            item = QListWidgetItem(f"{run.title}\n{summary}\n{_format_time(run.created)}{note}")
+            details = filter(None, [_format_time(run.created), describe_changes(run, self.dataset)])
+            item = QListWidgetItem(f"{run.title}\n{summary}\n{' · '.join(details)}")
             item.setToolTip(format_tooltip(item.text()))
             self._list.addItem(item)
             if run.id in self._selected_ids:
@@ -203,14 +203,8 @@ class RunsPage(Page):
     def is_result_stale(self) -> bool:
         dataset = self.state.dataset
         return dataset is not None and any(
-            run.fingerprint != dataset.fingerprint for run in self._selected_runs
+            describe_changes(run, dataset) for run in self._selected_runs
         )
-
-    def get_key_figures(self) -> Sequence[KeyFigure]:
-        return ()
-
-    def get_subtitle(self) -> str:
-        return ""
 
     def get_report(self) -> Report | None:
         return self._reports.current if self._selected_runs else None

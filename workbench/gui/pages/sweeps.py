@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 from workbench.app.experiments.runner import ExperimentRunner, create_request
 from workbench.app.experiments.tuning import TuningRunner
 from workbench.evaluation.experiments.request import METRICS, Request
+from workbench.evaluation.perturbations import PERTURBATIONS
 from workbench.evaluation.sweep_variables import (
     format_values,
     get_default_values,
@@ -65,7 +66,7 @@ class SweepsPage(ExperimentPage):
         self._variable_box = ComboBox("Variable", {}, self.invalidate).make_shrinkable()
         self._variable_box.setMinimumContentsLength(13)
         self._values_edit = QLineEdit()
-        self._values_edit.setMinimumWidth(300)
+        self._values_edit.setMinimumWidth(230)
         self._values_edit.textEdited.connect(self.invalidate)
         self._values_edit.returnPressed.connect(lambda: self.host.run_action(self.start_run))
         axes = create_panel(create_row(self._metric_box, "against", self._variable_box, spacing=6))
@@ -78,7 +79,10 @@ class SweepsPage(ExperimentPage):
         )
         names = sorted(variables, key=lambda name: name != "gamma_scale")
         self._variable_box.set_options(
-            {name: getattr(variables[name], "title", variables[name].label) for name in names}
+            {
+                name: name.title() if name in PERTURBATIONS else variables[name].label
+                for name in names
+            }
         )
         if (variable := self._variable_box.value) != self._variable:
             self._variable, declaration = variable, variables[variable]

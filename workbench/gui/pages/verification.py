@@ -17,6 +17,7 @@ from workbench.app.verifier_report import (
 )
 from workbench.evaluation.experiments.commands import format_train_command
 from workbench.evaluation.experiments.request import DEFAULT_FAR, Request
+from workbench.evaluation.experiments.verification import get_default_development
 from workbench.gui.page import PrimaryAction
 from workbench.gui.pages.experiment_page import ExperimentPage, Mode
 from workbench.gui.widgets.controls import ComboBox, create_checkbox, describe_widget
@@ -92,7 +93,9 @@ class VerificationPage(ExperimentPage):
             if 1 < len(values) <= _MAX_LISTED_VALUES
             for value in values
         }
-        self._development_box.set_options({"": "Default", **partitions})
+        if get_default_development(self.dataset, self.state.protocol):
+            partitions = {"": partitions.pop("partition=validation")} | partitions
+        self._development_box.set_options({"": "None"} | partitions)
         self._development_field.setVisible(self.mode == "verify" and bool(partitions))
         for widget in (self._far_field, self._normalize_box):
             widget.setVisible(self.mode == "verify")
