@@ -8,8 +8,8 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
 from testkit.driver import start_window
-from workbench.app.sessions import delete_last_session
 from workbench.gui.runtime_setup import start_garbage_collection
+from workbench.storage.sessions import delete_last_session
 
 
 @contextmanager

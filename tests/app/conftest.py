@@ -16,7 +16,7 @@ def create_state(monkeypatch, tmp_path_factory):
         state.errors, state.notices, state.conflicts = [], [], []
         state.error_posted.connect(state.errors.append)
         state.notice_posted.connect(lambda notice: state.notices.append(notice.text))
-        state.persistence.conflict_found.connect(state.conflicts.append)
+        state.saver.conflict_found.connect(state.conflicts.append)
         if opens:
             state.open(path)
             state.jobs.wait_until_idle()

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from testkit.images import create_photo, get_sample_image, write_people
-from workbench.app.persistence import get_default_group_path
-from workbench.app.workspace import Pin, Run, Workspace
+from workbench.app.document.document import get_group_path
+from workbench.app.workspace import Pin, Run
 from workbench.datasets.splits import SplitProtocol
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer
@@ -137,7 +137,7 @@ def test_the_split_pins_and_runs_are_saved_in_the_model(create_state, directory_
     state = directory_state
     state.set_protocol(SplitProtocol("first", 1))
     state.set_pins([Pin("Mine", Recipe(method="dcv"))])
-    state.add_run(Run("First", {"kind": "x"}, {"title": "T"}, command=f"evaluate {tmp_path}"))
+    state.add_run(Run("First", {"kind": "x"}, {"title": "T"}))
     state.save(tmp_path / "m.fwm")
     state.jobs.wait_until_idle()
     assert not state.has_unsaved_changes
@@ -149,37 +149,12 @@ def test_the_split_pins_and_runs_are_saved_in_the_model(create_state, directory_
     assert reopened.has_unsaved_changes
 
 
-def test_a_removed_person_leaves_no_name_in_the_file_even_after_a_rename(create_state, model_path):
-    state = create_state(model_path)
-    state.apply_edit(state.dataset.relabel_rows(state.dataset.get_rows("Bob"), "Zebulon"))
-    state.add_run(Run("Errors", {}, {"rows": [["Zebulon", "Ann"]]}))
-    state.add_run(Run("Accuracy", {}, {"rows": [[99.5]]}))
-    state.apply_edit(state.dataset.relabel_rows(state.dataset.get_rows("Zebulon"), "Quentin"))
-    state.save(model_path)
-    state.jobs.wait_until_idle()
-    state = create_state(model_path)
-    assert len(state.runs) == 2
-    state.apply_edit(state.dataset.remove_rows(state.dataset.get_rows("Quentin")))
-    state.save(model_path)
-    state.jobs.wait_until_idle()
-    assert [run.title for run in state.runs] == ["Accuracy"]
-    assert not state.has_unsaved_changes
-    assert not [name for name in (b"Zebulon", b"Quentin") if name in model_path.read_bytes()]
-
-
-@pytest.mark.parametrize("value", [None, 5, "text", [1, {"title": 2}], {"Ann": "x", "kind": 3}])
-def test_a_malformed_workspace_is_ignored(value):
-    keys = ("split", "pins", "runs", "styles", "renames")
-    workspace = Workspace.from_dict(dict.fromkeys(keys, value))
-    assert (workspace.protocol, workspace.pins, workspace.runs) == (Workspace().protocol, (), ())
-
-
 def test_the_first_faces_start_a_group_file_and_undo_deletes_it(create_state, sample):
     state = create_state()
     state.add_faces(sample.faces[:3], ["Ann"] * 3, alignment=sample.alignment)
     state.add_faces(sample.faces[10:12], ["Bob"] * 2)
     state.jobs.wait_until_idle()
-    path = get_default_group_path()
+    path = get_group_path()
     assert (state.model_path, state.has_unsaved_changes) == (path, False)
     assert Recognizer.load(path).people == state.current_recognizer.people == ("Ann", "Bob")
     assert get_styles(state) == {"Ann": 0, "Bob": 1}
@@ -204,7 +179,7 @@ def test_faces_join_an_existing_default_group_and_undo_spares_its_people(create_
     )
     state.undo()
     state.jobs.wait_until_idle()
-    assert read_model(get_default_group_path()).dataset.people == {"Ann": 2}
+    assert read_model(get_group_path()).dataset.people == {"Ann": 2}
 
 
 def test_undoing_before_the_group_is_written_never_deletes_an_existing_group(create_state, sample):
@@ -214,8 +189,7 @@ def test_undoing_before_the_group_is_written_never_deletes_an_existing_group(cre
         if name == "Bob":
             state.undo()
         state.jobs.wait_until_idle()
-    assert read_model(get_default_group_path()).dataset.people == {"Ann": 2}
-    assert state.dataset.is_sample
+    assert read_model(get_group_path()).dataset.people == state.dataset.people == {"Ann": 2}
 
 
 def test_faces_added_to_a_directory_are_saved_beside_no_other_group(

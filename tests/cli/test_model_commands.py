@@ -43,7 +43,7 @@ def test_train_keeps_a_model_s_recipe_and_workspace(run, dataset_directory):
     summary = json.loads(run("train", "a.fwm", "-o", "b.fwm", "--no-mirror", "--json")[0])
     assert summary["recipe"] == recipe.changed(mirror=False).as_dict()
     assert summary["people"] == {"Ann": 4, "Bob": 4, "Cy": 4}
-    assert Recognizer.load("b.fwm").to_contents().workspace == {"page": "live"}
+    assert list(Recognizer.load("b.fwm").to_contents().workspace.values()) == [{"page": "live"}]
 
 
 def test_train_needs_force_to_lose_people(run, model, dataset_directory):
@@ -73,7 +73,7 @@ def test_twenty_concurrent_edits_all_land(model, tmp_path):
         assert list(executor.map(add_person, people)) == [0] * 20
     contents = read_model(model)
     assert contents.dataset.people.keys() == {"Ann", "Bob", "Cy", *people}
-    assert contents.workspace == {"page": "live"}
+    assert list(contents.workspace.values()) == [{"page": "live"}]
 
 
 def test_people_add_lists_what_it_skips_and_warns(run, model, shared):

@@ -15,13 +15,13 @@ from PySide6.QtWidgets import QAbstractButton, QCheckBox, QComboBox, QPushButton
 
 from testkit.driver import strip_mnemonics, wait_until
 from testkit.images import get_sample_image
-from workbench.app import sessions
 from workbench.app.workspace import Pin, Run
 from workbench.cli.main import run_command_line
 from workbench.gui import theme
 from workbench.gui.page_table import PAGES, SECTIONS
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer
+from workbench.storage import sessions
 from workbench.storage.model_file import read_model
 
 CONTROL = Qt.KeyboardModifier.ControlModifier

@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 from testkit.images import get_sample_image
 from workbench import Recipe, Recognizer, WorkbenchError, load_dataset
 from workbench.storage import model_file
-from workbench.storage.contents import FittedState, ModelContents, scrub_workspace
+from workbench.storage.contents import FittedState, ModelContents
 from workbench.storage.manifest import compute_fitted_checksum
 from workbench.storage.model_file import get_file_revision, read_model, write_model
+from workbench.storage.workspace import RecordKey
 
 RECIPE = Recipe(method="dcv", ridge=0.01)
 
@@ -55,7 +56,7 @@ def test_every_field_and_array_survives_saving(small_dataset, tmp_path):
         flag="2 faces",
         burst="burst-1",
         metadata={"partition": "train"},
-    )
+    ).with_original(np.arange(6.0).reshape(2, 3) / 7)
     dataset = replace(small_dataset, faces=(first_face, *small_dataset.faces[1:]))
     arrays = {
         "strided": np.arange(24.0).reshape(4, 6)[::2, ::3].T,
@@ -66,17 +67,18 @@ def test_every_field_and_array_survives_saving(small_dataset, tmp_path):
     }
     fitted = FittedState({"gamma": 0.1}, arrays)
     path = tmp_path / "a.fwm"
-    revision = write_model(path, ModelContents(dataset, {"method": "dcv"}, fitted, {"page": "a"}))
+    workspace = {RecordKey("notes", "a", ("Ann",)): {"text": "é"}}
+    revision = write_model(path, ModelContents(dataset, {"method": "dcv"}, fitted, workspace))
     contents = read_model(path)
     assert contents.revision == revision == get_file_revision(path)
-    assert (contents.recipe, contents.workspace) == ({"method": "dcv"}, {"page": "a"})
+    assert (contents.recipe, contents.workspace) == ({"method": "dcv"}, workspace)
     assert contents.fitted.metadata == {"gamma": 0.1}
     for name, array in arrays.items():
         assert contents.fitted.arrays[name].shape == array.shape
         np.testing.assert_array_equal(contents.fitted.arrays[name], array)
     assert contents.dataset.fingerprint == dataset.fingerprint
     assert contents.dataset.alignment == dataset.alignment
-    for name in ("crop", "landmarks", "source", "flag", "burst", "metadata"):
+    for name in ("crop", "original", "landmarks", "source", "flag", "burst", "metadata"):
         np.testing.assert_equal(getattr(contents.dataset.faces[0], name), getattr(first_face, name))
 
 
@@ -101,35 +103,17 @@ def test_a_removed_person_leaves_nothing_after_the_photos_are_gone(model_path, d
     recognizer = Recognizer.load(model_path)
     face = recognizer.dataset.faces[recognizer.dataset.get_rows("Bob")[0]]
     extended = recognizer.with_person("Di", [get_sample_image(3, index) for index in range(6)])
-    extended.save(model_path, {"runs": [{"title": "Bob against Ann"}, {"title": "DCV"}]})
+    extended.save(model_path, {"runs": [{"people": ["Bob"], "experiment": {"pairs": "Bob 1 2"}}]})
     Recognizer.load(model_path).without("Bob").save(model_path)
     content = model_path.read_bytes()
     assert face.crop.tobytes() not in content
     assert face.digest.encode() not in content
     assert b"Bob" not in zipfile.ZipFile(model_path).read("model.json")
-    assert read_model(model_path).workspace["runs"] == [{"title": "DCV"}]
     # The arrays are those of a model that never held the person.
     contents = read_model(model_path)
     expected = Recognizer(contents.dataset, RECIPE).to_contents().fitted.arrays
     for name, array in contents.fitted.arrays.items():
         np.testing.assert_allclose(array, expected[name], rtol=1e-3, atol=1e-4, err_msg=name)
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "is_kept"),
-    [
-        ("Zoë", "Zoë/1.png", False),
-        ('A "B"', 'as A "B".', False),
-        ("Ann", "first\nAnn", False),
-        ("Ann", "顔Ann_03.jpg", False),
-        ("Ann", "Annette", True),
-        ("5", "x", True),
-    ],
-)
-def test_scrubbing_drops_the_entries_that_mention_a_name(name, text, is_kept):
-    run = {"report": [[text, 5]]}
-    workspace = scrub_workspace({"runs": [run], "styles": {name: 1, "Cy": 2}}, [name])
-    assert workspace == {"runs": [run] * is_kept, "styles": {"Cy": 2}}
 
 
 def test_faces_stay_readable_after_the_file_is_replaced_and_can_be_pickled(model_path):
@@ -155,13 +139,13 @@ def test_format_1_opens_whole():
 
 
 @pytest.mark.parametrize("name", ["v1-crops-dcv.fwm", "v1-photos.fwm", "v1-fused-dlib.fwm"])
-def test_released_models_migrate_to_format_2_without_loss(shared, tmp_path, name):
+def test_released_models_migrate_to_format_3_without_loss(shared, tmp_path, name):
     with zipfile.ZipFile(old_path := shared / "fixtures" / name) as archive:
         manifest, portraits = json.loads(archive.read("model.json")), archive.read("faces.rgb")
     Recognizer.load(old_path).save(tmp_path / name)
     contents = read_model(tmp_path / name)
     dataset = contents.dataset
-    assert (contents.format_version, bool(contents.fitted)) == (2, True)
+    assert (contents.format_version, bool(contents.fitted)) == (3, True)
     assert contents.recipe.items() >= manifest["recipe"].items()
     assert (list(dataset.names), dataset.groups.tolist()) == (manifest["names"], manifest["groups"])
     assert b"".join(face.portrait.tobytes() for face in dataset.faces) == portraits
@@ -182,7 +166,7 @@ def test_a_manual_edit_of_the_names_is_not_answered_from_stale_arrays(model_path
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "newer version"),
+        ({"version": 4}, "newer version"),
         ({"format": "other"}, "format must be face-workbench-model"),
         ({"groups": [0]}, "groups has 1 entries for 12 faces"),
         ({"names": []}, "names: List should have at least 1 item"),

@@ -15,7 +15,7 @@ from PIL import Image
 
 from workbench import WorkbenchError
 from workbench.utils.file_kinds import check_output_path
-from workbench.utils.files import atomic_write, remove_stale_drafts, write_text
+from workbench.utils.files import atomic_write, remove_stale_temporary_files, write_text
 from workbench.utils.locks import LockTimeoutError, lock_file
 
 
@@ -165,7 +165,7 @@ def test_a_held_lock_excludes_other_threads_and_protects_its_draft(tmp_path):
     path, errors = tmp_path / "a.txt", []
 
     def compete_for_lock():
-        remove_stale_drafts(path)
+        remove_stale_temporary_files(path)
         try:
             with lock_file(path, timeout=0):
                 pass
@@ -190,7 +190,9 @@ with atomic_write(pathlib.Path(sys.argv[1])) as stream:
 """
 
 
-@pytest.mark.parametrize("clean_up", [remove_stale_drafts, lambda path: write_text(path, "old")])
+@pytest.mark.parametrize(
+    "clean_up", [remove_stale_temporary_files, lambda path: write_text(path, "old")]
+)
 def test_a_killed_save_leaves_the_earlier_file_and_its_draft_is_removed(tmp_path, clean_up):
     write_text(path := tmp_path / "a.txt", "old")
     assert subprocess.call([sys.executable, "-c", KILLED_SAVE_SCRIPT, path]) == 9

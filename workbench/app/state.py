@@ -1,6 +1,7 @@
 """The application state. Views draw it, and change it only through its methods."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,16 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from workbench.app.document import Document
+from workbench.app.document.document import EMPTY_DATASET, Document, have_same_faces
+from workbench.app.document.history import UndoStep
+from workbench.app.document.opening import LOAD_JOB, Opener
+from workbench.app.document.saving import Callback, Saver
 from workbench.app.events import Event
-from workbench.app.history import Step, UndoHistory
 from workbench.app.jobs import JobRunner, JobScope, Publish
-from workbench.app.persistence import DEFAULT_GROUP_TITLE, LOAD_JOB, Persistence
 from workbench.app.training import TrainingResult, adapt_protocol, train_on_split
-from workbench.app.workspace import Pin, Run
-from workbench.datasets.dataset import Dataset, create_empty_dataset
+from workbench.app.workspace import (
+    PINS,
+    RUNS,
+    VIEW,
+    Pin,
+    Run,
+    View,
+    assign_styles,
+    get_person_styles,
+)
+from workbench.datasets.dataset import Dataset
 from workbench.datasets.listing import ImportOptions
-from workbench.datasets.renames import find_renames
+from workbench.datasets.renames import get_face_keys, map_people
 from workbench.datasets.splits import SplitProtocol
 from workbench.detection.aligner import AlignmentConfig
 from workbench.detection.face import Face
@@ -25,6 +36,8 @@ from workbench.features.cache import FeatureCache
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer
 from workbench.recognition.trial import Trial
+from workbench.storage.contents import ModelContents
+from workbench.storage.workspace import Section, Workspace, select_work
 from workbench.utils import downloads
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
@@ -32,7 +45,7 @@ from workbench.utils.text import format_count
 
 TRAIN_JOB, RECOGNIZER_JOB = "train", "recognizer"
 
-type Callback = Callable[[], object]
+type Records = Mapping[Section[Any], Iterable[Any]]
 type Signal = Event[*tuple[()]]
 
 
@@ -58,8 +71,9 @@ class AppState:
         self.recognizer_changed: Signal = Event()
         self.visible_people_changed: Signal = Event()
         self.selection_changed: Signal = Event()
-        self.pins_changed: Signal = Event()
-        self.runs_changed: Signal = Event()
+        self.records_changed: Signal = Event()
+        self.pins_changed = self.runs_changed = self.records_changed
+        self.path_used: Event[Path] = Event()
         self.plugins_changed: Signal = Event()
         self.networks_changed: Signal = Event()
         self.people_renamed: Event[dict[str, str]] = Event()
@@ -69,8 +83,9 @@ class AppState:
 
         self.jobs = JobRunner()
         self.cache = FeatureCache()
-        self.document = Document(UndoHistory(None), Recipe())
-        self.persistence = Persistence(self)
+        self.recipe, self._view = Recipe(), View()
+        self.document = Document(None, ModelContents(EMPTY_DATASET, self.recipe.as_dict()))
+        self.opener, self.saver = Opener(self), Saver(self)
         self.trial: Trial | None = None
         self.training_result: TrainingResult | None = None
         self.training_error: Exception | None = None
@@ -81,7 +96,9 @@ class AppState:
         self.selected_rows: tuple[int, ...] = ()
         self.person_styles: Array = np.empty(0, int)
         self._recognizer_key: tuple[Dataset, Recipe] | None = None
+        self._records: dict[Section[Any], tuple[Any, ...]] = {}
         self._requested_recognizer_key: tuple[Dataset, Recipe] | None = None
+        self._styles: dict[str, int] = {}
         self._shared_objects: dict[Any, Any] = {}
         self.jobs.changed.connect(self._on_jobs_changed)
         self.jobs.failed.connect(self.post_error)
@@ -120,8 +137,13 @@ class AppState:
     @property
     def source_path(self) -> Path | None:
         """The file or directory that holds exactly the current faces."""
-        stored = self.document.stored
-        return stored.path if stored and stored.dataset is self.dataset else None
+        source = self.document.source
+        return source.path if source and not self.document.has_unsaved_faces else None
+
+    @property
+    def is_sample_open(self) -> bool:
+        """Whether the document is the sample, with or without pending edits."""
+        return self.document.is_sample
 
     @property
     def has_unsaved_changes(self) -> bool:
@@ -147,48 +169,70 @@ class AppState:
         self, path: Path | None, recipe: Recipe | None = None, options: ImportOptions | None = None
     ) -> None:
         """Load a dataset or model in the background; None is the sample."""
-        self.persistence.open(path, recipe, options)
+        self.opener.open(path, recipe, options)
 
     def open_dataset(self, dataset: Dataset) -> None:
         """Begin an unsaved document."""
         self.jobs.cancel(LOAD_JOB)
-        document = Document(UndoHistory(dataset), self.recipe)
-        self.persistence.call_after_saving(partial(self.set_document, document))
+        document = Document(None, ModelContents(dataset, self.recipe.as_dict(), is_edited=True))
+        self.saver.call_after_saving(partial(self.set_document, document))
 
     def save(self, path: Path, on_saved: Callback | None = None) -> None:
-        self.persistence.save(path, on_saved)
+        self.saver.save(path, on_saved)
 
     def set_document(self, document: Document, recognizer: Recognizer | None = None) -> None:
         """Replace the document with another one. `recognizer` is its stored model, if any."""
         self.document, self.hidden_people, self.fold_index = document, frozenset(), 0
-        self.recognizer = recognizer
-        self._recognizer_key = None
+        self.recipe, self._records = Recipe.from_dict(document.current.recipe), {}
+        self._view = next(iter(VIEW.read(document.current.workspace)), View())
+        self.recognizer, self._recognizer_key = recognizer, None
         if recognizer and document.dataset:
-            self._recognizer_key = document.dataset, document.recipe
-        self._reset_derived_state(None)
+            self._recognizer_key = document.dataset, self.recipe
+        self._reset_derived_state({})
         self.document_opened.emit()
         self._emit_dataset_events({})
-        self.pins_changed.emit()
-        self.runs_changed.emit()
+        self.records_changed.emit()
+        self.document_changed.emit()
+        self.opener.update_recovery_file()
 
-    def update_document(self, document: Document) -> None:
-        """Replace the document with a later version of itself."""
-        previous, self.document = self.document, document
-        if (previous.dataset, previous.recipe) != (document.dataset, document.recipe):
-            self._emit_dataset_events(self._reset_derived_state(previous.dataset))
-        self.pins_changed.emit()
-        self.runs_changed.emit()
+    @contextmanager
+    def track_changes(self) -> Iterator[None]:
+        """After a block that changes the document, save what it commits and update the views."""
+        before = self.document.current
+        yield
+        after = self.document.current
+        has_new_records = list(select_work(before.workspace).items()) != list(
+            select_work(after.workspace).items()
+        )
+        if has_new_records:
+            self._records = {}
+        if after.recipe != before.recipe:
+            self.recipe = Recipe.from_dict(after.recipe)
+        self.saver.write_committed()
+        if (after.dataset, after.recipe) != (before.dataset, before.recipe):
+            names = map_people(get_face_keys(before.dataset), get_face_keys(after.dataset))
+            renames = {old: new for old, new in names.items() if new}
+            self._reset_derived_state(renames)
+            self._emit_dataset_events(renames)
+        if has_new_records:
+            self.records_changed.emit()
+        self.document_changed.emit()
+        self.opener.update_recovery_file()
 
-    def _update_workspace(self, **changes: Any) -> None:
-        self.document.workspace = replace(self.document.workspace, **changes)
+    def _set_workspace(self, workspace: Workspace) -> None:
+        self.document.current = replace(self.document.current, workspace=workspace)
 
-    def _reset_derived_state(self, previous: Dataset | None) -> dict[str, str]:
-        """Bring everything that depends on the dataset up to date, and return the renames."""
-        dataset, document = self.dataset, self.document
-        people = dataset.people if dataset else {}
-        renames = find_renames(previous, dataset) if previous and dataset else {}
-        document.workspace = document.workspace.assign_styles(people, renames)
-        self.person_styles = np.array([document.workspace.styles[name] for name in people], int)
+    def _update_view(self, **changes: Any) -> None:
+        if (view := replace(self._view, **changes)) != self._view:
+            self._view = view
+            self._set_workspace(VIEW.add(self.document.current.workspace, [view]))
+
+    def _reset_derived_state(self, renames: Mapping[str, str]) -> None:
+        """Bring everything that depends on the dataset up to date."""
+        dataset, people = self.dataset, self.document.current.dataset.people
+        self._set_workspace(assign_styles(self.document.current.workspace, people))
+        self._styles = get_person_styles(self.document.current.workspace)
+        self.person_styles = np.array([self._styles[name] for name in people], int)
         self.trial = self.training_result = None
         self.selected_rows, self.is_iterating = (), False
         hidden_people = {renames.get(name, name) for name in self.hidden_people}
@@ -197,9 +241,8 @@ class AppState:
             self.recognizer = None  # A removed person must not be named while retraining.
         if dataset:
             protocol = replace(adapt_protocol(self.protocol, dataset), seed=self.recipe.seed)
-            self._update_workspace(protocol=protocol)
+            self._update_view(protocol=protocol)
         self.jobs.cancel_scopes(JobScope.DATASET)
-        return renames
 
     def _emit_dataset_events(self, renames: dict[str, str]) -> None:
         self.train()
@@ -209,26 +252,27 @@ class AppState:
         self.settings_changed.emit()
         self.trial_changed.emit()
         self.recognizer_changed.emit()
-        self.document_changed.emit()
-        self.persistence.update_recovery_file()
 
     # Edits
+
+    def _apply_step(self, step: UndoStep, dataset: Dataset, records: Records | None) -> None:
+        contents = self.document.current.with_dataset(dataset)
+        for section, section_records in (records or {}).items():
+            workspace = section.write(contents.workspace, section_records)
+            contents = replace(contents, workspace=workspace)
+        self.document.apply_step(step, contents)
 
     def apply_edit(
         self,
         dataset: Dataset,
         description: str = "Edit",
         save: bool = False,
-        on_saved: Callback | None = None,
+        records: Records | None = None,
     ) -> None:
-        """Adopt `dataset` as an undoable step. With `save`, write it at once, without a dialog."""
-        previous = self.dataset
+        """Adopt `dataset` and `records` as one undoable step. With `save`, write it at once."""
         self.jobs.cancel(LOAD_JOB)  # Its result would replace this edit without a question.
-        self.document.history.push_step(Step(dataset, description, is_autosaved=save))
-        renames = self._reset_derived_state(previous)
-        if save:
-            self.persistence.autosave(on_saved)
-        self._emit_dataset_events(renames)
+        with self.track_changes():
+            self._apply_step(UndoStep(description, is_autosaved=save), dataset, records)
 
     def add_faces(
         self,
@@ -236,31 +280,42 @@ class AppState:
         names: Sequence[str],
         description: str = "",
         alignment: AlignmentConfig | None = None,
-        on_saved: Callback | None = None,
+        records: Records | None = None,
     ) -> None:
-        """Add `faces` and save at once. The sample is replaced by a group with `alignment`."""
-        dataset = self.dataset
-        if dataset is None or (dataset.is_sample and not self.model_path):
-            if alignment is None:
-                raise ValueError("alignment is required to start a group.")
-            group = create_empty_dataset(alignment, DEFAULT_GROUP_TITLE).add_faces(faces, names)
-            self.start_group(group, description, on_saved)
-            return
-        description = description or f"Add {format_count(len(faces), 'image')}"
-        self.apply_edit(dataset.add_faces(faces, names), description, True, on_saved)
+        """Add `faces` and save at once; faces that are added to the sample wait for Save.
 
-    def start_group(
-        self, dataset: Dataset, description: str = "", on_saved: Callback | None = None
+        With `alignment`, the sample gives way to the default group, which is aligned that way.
+        """
+        description = description or f"Add {format_count(len(faces), 'image')}"
+        if self.dataset and not (alignment and self.is_sample_open):
+            self.apply_edit(self.dataset.add_faces(faces, names), description, True, records)
+            return
+        if alignment is None:
+            raise ValueError("alignment is required to start a group.")
+        group = replace(EMPTY_DATASET, alignment=alignment).add_faces(faces, names)
+        self.jobs.cancel(LOAD_JOB)
+        with self.track_changes():
+            recipe = self.recipe.changed(features="auto").as_dict()
+            self.document.current = replace(self.document.current, recipe=recipe)
+            step = UndoStep(description, is_autosaved=True, replaced=self.document.start_group())
+            self._apply_step(step, group, records)
+
+    def get_records[T](self, section: Section[T]) -> tuple[T, ...]:
+        if section not in self._records:
+            self._records[section] = section.read(self.document.current.workspace)
+        return self._records[section]
+
+    def set_records[T](
+        self, section: Section[T], records: Iterable[T], description: str = "", save: bool = False
     ) -> None:
-        """Replace the sample with `dataset`, and add it to the default group's file."""
-        self.document.recipe = self.recipe.changed(features="auto")
-        self._update_workspace(styles={}, renames={})
-        group = replace(dataset, title=DEFAULT_GROUP_TITLE)
-        self.apply_edit(group, description or "Start a group", True, on_saved)
+        """Replace `section`. With a `description` it can be undone; `save` writes it at once."""
+        with self.track_changes():
+            step = UndoStep(description, is_autosaved=save)
+            self._apply_step(step, self.document.current.dataset, {section: records})
 
     def push_undo_step(self, description: str, on_undo: Callback, on_redo: Callback) -> None:
-        """Record an action that has been done and that leaves the dataset unchanged."""
-        self.document.history.push_step(Step(self.dataset, description, False, on_undo, on_redo))
+        """Record an action that has been done and that leaves the document unchanged."""
+        self.document.history.push_step(UndoStep(description, on_undo=on_undo, on_redo=on_redo))
         self.document_changed.emit()
 
     @property
@@ -272,41 +327,41 @@ class AppState:
         return self.document.history.redo_step is not None
 
     def undo(self) -> None:
-        if step := self.document.history.undo_step:
-            self._move_in_history(-1, step, step.on_undo)
-            self.post_status(f"Undone: {step.description}.")
+        self._revert_step(is_undo=True)
 
     def redo(self) -> None:
-        if step := self.document.history.redo_step:
-            self._move_in_history(1, step, step.on_redo)
-            self.post_status(f"Redone: {step.description}.")
+        self._revert_step(is_undo=False)
 
-    def _move_in_history(self, offset: int, step: Step, callback: Callback | None) -> None:
-        previous = self.dataset
-        self.document.history.move_cursor(offset)
-        if callback:
-            callback()
-        if self.dataset is previous:
-            self.document_changed.emit()
+    def _revert_step(self, is_undo: bool) -> None:
+        history = self.document.history
+        steps, opposite_steps = history.undo_steps, history.redo_steps
+        if not is_undo:
+            steps, opposite_steps = opposite_steps, steps
+        if not steps:
             return
-        if any(each is None or each.is_sample for each in (previous, self.dataset)) and (
-            step.is_autosaved
-        ):
-            self._update_workspace(styles={}, renames={})  # A group shares no one with the sample.
-        renames = self._reset_derived_state(previous)
-        if step.is_autosaved:
-            self.persistence.autosave()
-        self._emit_dataset_events(renames)
+        if steps[-1].replaced is not None and self.saver.is_saving:
+            # Only the write finds out whether the group's file holds other people.
+            self.saver.call_after_saving(partial(self._revert_step, is_undo))
+            return
+        opposite_steps.append(step := steps.pop())
+        with self.track_changes():
+            self.document.revert_step(step)
+        if callback := step.on_undo if is_undo else step.on_redo:
+            callback()
+        self.post_status(f"{'Undone' if is_undo else 'Redone'}: {step.description}.")
 
     # Settings and training
 
     @property
-    def recipe(self) -> Recipe:
-        return self.document.recipe
+    def protocol(self) -> SplitProtocol:
+        return self._view.protocol
 
     @property
-    def protocol(self) -> SplitProtocol:
-        return self.document.workspace.protocol
+    def method_recipes(self) -> tuple[Recipe, ...]:
+        return self._view.method_recipes
+
+    def set_method_recipes(self, recipes: Iterable[Recipe]) -> None:
+        self._update_view(method_recipes=tuple(recipes))
 
     @property
     def resolved_recipe(self) -> Recipe:
@@ -336,13 +391,13 @@ class AppState:
         )
 
     def set_recipe(self, recipe: Recipe) -> None:
-        previous, self.document.recipe = self.recipe, recipe
-        self._update_workspace(protocol=replace(self.protocol, seed=recipe.seed))
+        previous, self.recipe = self.recipe, recipe
+        self.document.current = replace(self.document.current, recipe=recipe.as_dict())
+        self._update_view(protocol=replace(self.protocol, seed=recipe.seed))
         if _get_training_settings(previous) != _get_training_settings(recipe):
             self.train()
         elif self.recognizer and self.dataset and self._recognizer_key == (self.dataset, previous):
-            recognizer = self.recognizer.with_false_accept(recipe.false_accept)
-            self.set_recognizer(recognizer, self.dataset, recipe)
+            self.set_recognizer(self.recognizer.with_false_accept(recipe.false_accept))
         self.settings_changed.emit()
         self.document_changed.emit()
 
@@ -350,7 +405,7 @@ class AppState:
         """`fold_index` selects the split to show when `protocol` gives several."""
         protocol = replace(protocol, seed=self.recipe.seed)
         if (protocol, fold_index) != (self.protocol, self.fold_index):
-            self._update_workspace(protocol=protocol)
+            self._update_view(protocol=protocol)
             self.fold_index = fold_index
             self.train()
         self.settings_changed.emit()
@@ -423,15 +478,17 @@ class AppState:
                 self.jobs.submit(
                     RECOGNIZER_JOB,
                     partial(Recognizer, dataset, recipe, cache=self.cache, previous=previous),
-                    lambda recognizer: self.set_recognizer(recognizer, dataset, recipe),
+                    self.set_recognizer,
                 )
 
-        self.persistence.call_after_saving(submit_job)  # A save trains the same recognizer.
+        self.saver.call_after_saving(submit_job)  # A save trains the same recognizer.
 
-    def set_recognizer(self, recognizer: Recognizer, dataset: Dataset, recipe: Recipe) -> None:
-        """Adopt `recognizer`, which was trained on `dataset` with `recipe`, unless outdated."""
-        if dataset is self.dataset and not self.current_recognizer:
-            self.recognizer, self._recognizer_key = recognizer, (dataset, recipe)
+    def set_recognizer(self, recognizer: Recognizer) -> None:
+        """Adopt `recognizer`, unless its faces are outdated or the current one is up to date."""
+        dataset = self.dataset
+        if dataset and have_same_faces(recognizer.dataset, dataset) and not self.current_recognizer:
+            self.recognizer = recognizer
+            self._recognizer_key = dataset, recognizer.requested_recipe
             self.recognizer_changed.emit()
 
     # People, selection, pins and runs
@@ -448,7 +505,7 @@ class AppState:
 
     def get_person_style(self, name: str) -> int:
         """Return the marker style of `name`; a name that is not in the dataset gets the next."""
-        styles = self.document.workspace.styles
+        styles = self._styles
         return styles[name] if name in styles else max(styles.values(), default=-1) + 1
 
     @property
@@ -463,31 +520,27 @@ class AppState:
 
     @property
     def pins(self) -> tuple[Pin, ...]:
-        return self.document.workspace.pins
+        return self.get_records(PINS)
 
     def set_pins(self, pins: Iterable[Pin]) -> None:
-        self._update_workspace(pins=tuple(pins))
-        self.pins_changed.emit()
-        self.document_changed.emit()
+        self.set_records(PINS, pins)
 
     @property
     def runs(self) -> tuple[Run, ...]:
-        return self.document.workspace.runs
+        return self.get_records(RUNS)
 
     def set_runs(self, runs: Iterable[Run]) -> None:
-        self._update_workspace(runs=tuple(runs))
-        self.runs_changed.emit()
-        self.document_changed.emit()
+        self.set_records(RUNS, runs)
 
     def add_run(self, run: Run) -> None:
         self.set_runs((*self.runs, run))
 
     @property
     def page_key(self) -> str:
-        return self.document.workspace.page
+        return self._view.page
 
     def set_page_key(self, key: str) -> None:
-        self._update_workspace(page=key)
+        self._update_view(page=key)
 
 
 def _get_training_settings(recipe: Recipe) -> dict[str, Any]:

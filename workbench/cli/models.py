@@ -1,6 +1,7 @@
 """The commands that create, edit and apply model files."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,13 @@ from workbench.cli.output import print_json, print_notice, show_progress
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.names import normalize_name
 from workbench.features.cache import FeatureCache
-from workbench.recognition.curation.editing import expand_paths, load_new_faces, update_workspace
+from workbench.recognition.curation.editing import expand_paths, load_new_faces
 from workbench.recognition.recipe import SETTINGS
-from workbench.recognition.recognizer import Recognizer
+from workbench.recognition.recognizer import Recognizer, train_contents
 from workbench.recognition.resolution import get_fallback_notice
 from workbench.storage.contents import ModelContents
 from workbench.storage.model_file import get_file_revision, is_model_file, read_model
+from workbench.storage.transaction import create_loss_error, replace_contents
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.file_kinds import check_output_path
 from workbench.utils.locks import lock_file
@@ -32,30 +34,23 @@ paths_argument = click.argument(
 )
 
 
-def _read_replaced_model(output: Path, dataset: Dataset, force: bool) -> ModelContents | None:
-    """Return the model that `output` holds. Without `force`, no person in it may be lost."""
+def _check_replacement(output: Path, dataset: Dataset) -> None:
+    """Refuse, before training, a `dataset` that lacks people or added images of `output`."""
     if not (output.is_file() and output.stat().st_size):
-        return None
+        return
     try:
-        contents = read_model(output)
+        stored = read_model(output)
     except WorkbenchError as error:
-        if force:
-            return None
         raise WorkbenchError(f"{error} Give --force to replace it.") from error
-    lost_names = [name for name in contents.dataset.people if name not in dataset.people]
-    if lost_names and not force:
-        listed = ", ".join(lost_names[:5]) + (", …" if len(lost_names) > 5 else "")
-        raise WorkbenchError(
-            f"{output} holds {format_count(len(lost_names), 'person')} who would be lost "
-            f"({listed}); give --force to replace it, or use people add."
-        )
-    return contents
+    if lost_names := [name for name in stored.dataset.people if name not in dataset.people]:
+        raise create_loss_error(stored, format_count(len(lost_names), "person"), lost_names)
+    replace_contents(stored, ModelContents(dataset, {}))
 
 
 @click.command("train")
 @options.optional_dataset
 @click.option("-o", "--output", required=True, type=options.PATH, metavar="MODEL")
-@click.option("--force", is_flag=True, help="Replace MODEL even if people in it would be lost.")
+@click.option("--force", is_flag=True, help="Replace MODEL even if images in it would be lost.")
 @options.recipe_flags
 @options.import_flags
 @options.tune_flag
@@ -70,19 +65,17 @@ def train_model(
     # The lock covers the read too, because `source` can be the model that is replaced.
     with show_progress(), lock_file(output):
         dataset, recipe = options.open_dataset_and_recipe(source, flags, cache, is_training=True)
-        workspace_owner = _read_replaced_model(output, dataset, force)
-        if source and is_model_file(source):
-            workspace_owner = read_model(source)
+        if not force:
+            _check_replacement(output, dataset)
         if tune and len(dataset.people) > 1:
             from workbench.evaluation.tuning import tune_recipe
 
             recipe = tune_recipe(dataset, recipe, np.arange(len(dataset)), cache)
-        recognizer, workspace = Recognizer(dataset, recipe, cache=cache), {}
-        if workspace_owner:
-            workspace = update_workspace(
-                workspace_owner.workspace, workspace_owner.dataset, dataset
-            )
-        recognizer.save(output, workspace)
+        contents = ModelContents(dataset, recipe.as_dict())
+        if source and is_model_file(source):
+            contents = replace(read_model(source), dataset=dataset, recipe=contents.recipe)
+        recognizer = train_contents(contents, cache)
+        recognizer.save(output, force=force)
     for notice in (*recognizer.notices, *(recognizer.model.notes if recognizer.model else ())):
         if notice != get_fallback_notice(recipe, dataset):
             print_notice(notice)

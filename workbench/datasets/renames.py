@@ -1,51 +1,55 @@
-"""Matching faces between two versions of a dataset, to find the people who were renamed."""
+"""Matching the faces of two versions of a dataset, to find who was renamed or removed."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
 
 from workbench.datasets.dataset import Dataset
 
 type FaceKey = tuple[str, str]  # (digest, name)
+type NameMap = dict[str, str | None]  # None stands for a removed person.
 
 
 def get_face_keys(dataset: Dataset) -> list[FaceKey]:
     return [(face.digest, name) for face, name in zip(dataset.faces, dataset.names, strict=True)]
 
 
-def match_rows(keys: Sequence[FaceKey], dataset: Dataset) -> dict[int, int]:
-    """Map indices of `keys` to distinct rows of `dataset` with the same digest.
+def match_faces(before: Sequence[FaceKey], after: Sequence[FaceKey]) -> dict[int, int]:
+    """Map indices of `before` to distinct indices of `after` with the same digest.
 
     Equal names are matched first, because one image can be filed under two people.
     """
+    if before == after:
+        return {row: row for row in range(len(before))}
     matches: dict[int, int] = {}
-    dataset_keys = get_face_keys(dataset)
     for key_length in (2, 1):
         matched_rows = set(matches.values())
         free_rows: dict[tuple[str, ...], deque[int]] = defaultdict(deque)
-        for row, key in enumerate(dataset_keys):
+        for row, key in enumerate(after):
             if row not in matched_rows:
                 free_rows[key[:key_length]].append(row)
-        for index, key in enumerate(keys):
+        for index, key in enumerate(before):
             if index not in matches and (rows := free_rows.get(key[:key_length])):
                 matches[index] = rows.popleft()
     return matches
 
 
-def find_key_renames(keys: Iterable[FaceKey], dataset: Dataset) -> dict[str, str]:
-    missing_keys = [key for key in keys if key[1] not in dataset.people]
-    if not missing_keys:
-        return {}
-    new_names = defaultdict(set)
-    for index, row in match_rows(missing_keys, dataset).items():
-        new_names[missing_keys[index][1]].add(dataset.names[row])
-    return {old: names.pop() for old, names in new_names.items() if len(names) == 1}
+def map_people(before: Sequence[FaceKey], after: Sequence[FaceKey]) -> NameMap:
+    """Return the name in `after` of each person who was renamed, and None for each removed one.
 
-
-def find_renames(before: Dataset, after: Dataset) -> dict[str, str]:
-    """Return {old: new} for each name that is gone and whose faces all have one other name."""
-    if before.people.keys() <= after.people.keys():
+    A person was renamed if no face kept the name and most of them share another one.
+    """
+    if before == after:
         return {}
-    # A copy that was already filed under another person is no evidence of a rename.
-    unchanged_keys = set(get_face_keys(before))
-    rows = [row for row, key in enumerate(get_face_keys(after)) if key not in unchanged_keys]
-    return find_key_renames(get_face_keys(before), after.select_rows(rows)) if rows else {}
+    new_names: dict[str, Counter[str]] = defaultdict(Counter)
+    for index, row in match_faces(before, after).items():
+        new_names[before[index][1]][after[row][1]] += 1
+    remaining_people = {name for _, name in after}
+    names: NameMap = {}
+    for name, face_count in Counter(name for _, name in before).items():
+        counts = new_names[name]
+        majority = [new_name for new_name, count in counts.items() if 2 * count > face_count]
+        if majority and name not in counts:
+            names[name] = majority[0]
+        elif name not in remaining_people:
+            names[name] = None
+    return names

@@ -10,7 +10,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QWidget
 
 from workbench import __version__
-from workbench.app.history import Step
+from workbench.app.document.history import UndoStep
 from workbench.app.state import AppState
 from workbench.datasets.sample import CREDIT
 from workbench.features.embedding import get_embedding_model
@@ -91,7 +91,7 @@ def _has_primary_action(context: ActionContext) -> bool:
     return bool(action and action.enabled)
 
 
-def _format_step(verb: str, step: Step | None) -> str:
+def _format_step(verb: str, step: UndoStep | None) -> str:
     return f"{verb}: {truncate_text(step.description, 40).replace('&', '&&')}" if step else verb
 
 

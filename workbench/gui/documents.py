@@ -7,7 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
-from workbench.app.persistence import MergeConflict
+from workbench.app.document.saving import MergeConflict
 from workbench.app.state import AppState
 from workbench.datasets.label_inference.label_choice import AmbiguousLabelsError
 from workbench.gui import dialogs
@@ -16,7 +16,6 @@ from workbench.gui.settings import get_list_setting, get_settings
 from workbench.recognition.recipe import Recipe
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.file_kinds import MODEL_SUFFIX
-from workbench.utils.text import format_count
 
 _MAX_RECENT_PATHS = 8
 _SOURCE_SUFFIXES = (
@@ -43,34 +42,28 @@ def _add_recent_path(path: Path) -> None:
 class Documents:
     def __init__(self, parent: QWidget, state: AppState) -> None:
         self._parent, self._state = parent, state
-        state.persistence.path_used.connect(_add_recent_path)
+        state.path_used.connect(_add_recent_path)
         # Deferred, so that no modal dialog runs inside the delivery of a job's result.
-        state.persistence.labels_ambiguous.connect(partial(self._defer, self._choose_labels))
-        state.persistence.conflict_found.connect(partial(self._defer, self._resolve_conflict))
+        state.opener.labels_ambiguous.connect(partial(self._defer, self._choose_labels))
+        state.saver.conflict_found.connect(partial(self._defer, self._resolve_conflict))
 
     def _defer(self, handler: Callable[..., object], *arguments: object) -> None:
         QTimer.singleShot(0, self._parent, partial(handler, *arguments))
 
-    def _describe_unsaved_work(self, keeps_results: bool) -> str:
+    def _describe_unsaved_work(self) -> str:
         document = self._state.document
         parts = ["the edited faces"] * document.has_unsaved_faces
         parts += ["the changed recipe"] * document.has_unsaved_recipe
-        if document.has_unsaved_results and (parts or document.model_path or not keeps_results):
-            counts = {"pin": len(self._state.pins), "run": len(self._state.runs)}
-            results = [format_count(count, noun) for noun, count in counts.items() if count]
-            parts += results or ["the deletion of pins and runs"]
+        parts += [f"the changed {section}" for section in document.unsaved_sections]
         return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
-    def confirm_discard(self, proceed: Callback, keeps_results: bool = False) -> None:
-        """Call `proceed` now, after saving, or not at all, as the user chooses.
-
-        With `keeps_results`, pins and runs of an unedited dataset survive and need no question.
-        """
-        if self._state.persistence.is_saving:
-            confirm = partial(self.confirm_discard, proceed, keeps_results)
-            self._state.persistence.call_after_saving(partial(self._defer, confirm))
+    def confirm_discard(self, proceed: Callback) -> None:
+        """Call `proceed` now, after saving, or not at all, as the user chooses."""
+        if self._state.saver.is_saving:
+            confirm = partial(self.confirm_discard, proceed)
+            self._state.saver.call_after_saving(partial(self._defer, confirm))
             return
-        if unsaved_work := self._describe_unsaved_work(keeps_results):
+        if unsaved_work := self._describe_unsaved_work():
             path = self._state.model_path
             answer = dialogs.ask_question(
                 self._parent,
@@ -118,18 +111,18 @@ class Documents:
             self._state.save(path, on_saved)
 
     def _resolve_conflict(self, conflict: MergeConflict) -> None:
-        text = "\n".join(
-            [
-                f"{conflict.path.name} was changed by another program, and some of its changes "
-                "conflict with the edits in this window. If you merge them:\n",
-                *conflict.descriptions[:8],
-            ]
-        )
-        answer = dialogs.ask_choice(self._parent, "File changed", text, ["Merge", "Save a copy…"])
+        edits = "recovered edits" if conflict.discard else "edits in this window"
+        paragraphs = [
+            f"{conflict.path.name} was changed elsewhere, in ways that conflict with the {edits}:",
+            "\n".join(conflict.descriptions[:8]),
+            f"If you merge them, a removed person stays removed, and otherwise the {edits} win.",
+        ]
+        choices = ["Merge", "Discard the edits" if conflict.discard else "Save a copy…"]
+        answer = dialogs.ask_choice(self._parent, "File changed", "\n\n".join(paragraphs), choices)
         if answer == "Merge":
             conflict.resolve()
         elif answer:
-            self.save_as()
+            (conflict.discard or self.save_as)()
 
     def apply_recipe(self, recipe: Recipe) -> None:
         """Adopt `recipe`. Another finder means importing the images again."""
@@ -142,8 +135,7 @@ class Documents:
                 "These faces are already aligned; to change the finder, open the original images."
             )
         else:
-            workspace = state.document.workspace
-            state.persistence.open(state.source_path, recipe, state.import_options, workspace)
+            state.opener.open(state.source_path, recipe, state.import_options, keeps_view=True)
 
     def open_recipe(self) -> None:
         for path in dialogs.choose_files(self._parent, "Open a recipe", "Recipes (*.json)"):

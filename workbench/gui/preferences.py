@@ -6,7 +6,6 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from workbench.app import sessions
 from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.jobs import JobScope
 from workbench.app.state import AppState
@@ -23,6 +22,7 @@ from workbench.gui.settings import get_flag_setting, get_settings, get_text_sett
 from workbench.methods.registry import METHODS
 from workbench.recognition.open_set.similarity import validate_network
 from workbench.recognition.plugins import load_plugins
+from workbench.storage import sessions
 from workbench.utils.directories import MODELS_VARIABLE, get_models_directory
 
 

@@ -65,7 +65,7 @@ class SidePanel(QWidget):
         self.set_parts(Page.panel_parts)
         self._update_advanced_form()
         state.dataset_changed.connect(self._redraw)
-        state.persistence.path_used.connect(lambda _: self._redraw())
+        state.path_used.connect(lambda _: self._redraw())
         self._redraw()
 
     def set_parts(self, parts: Collection[str]) -> None:

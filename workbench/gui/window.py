@@ -9,7 +9,6 @@ from PySide6.QtCore import QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QWidget
 
-from workbench.app import sessions
 from workbench.app.state import AppState, Notice
 from workbench.gui import dialogs, exporting, preferences, theme
 from workbench.gui.documents import Documents
@@ -94,7 +93,7 @@ class MainWindow(QMainWindow):
 
     def start(self, path: Path | None) -> None:
         """Open `path` or, for None, whatever was open last."""
-        self.state.persistence.open_at_startup(path, preferences.is_reopening_enabled())
+        self.state.opener.open_at_startup(path, preferences.is_reopening_enabled())
         preferences.load_plugin_files(self.state, [])
         self._poll_timer.start()
 
@@ -104,8 +103,8 @@ class MainWindow(QMainWindow):
     def _poll_files(self) -> None:
         """Polling also works on network drives, and after a file is replaced by a rename."""
         if not QApplication.activeModalWidget():  # A dialog's caller holds rows of this dataset.
-            self.state.persistence.check_file()
-        self.state.persistence.update_recovery_file()
+            self.state.saver.check_file()
+        self.state.opener.update_recovery_file()
 
     def _apply_theme(self) -> None:
         theme.apply_theme(preferences.get_theme_name())
@@ -156,9 +155,9 @@ class MainWindow(QMainWindow):
             QTimer.singleShot(500, self, self.page_area.preload_modules)
 
     def _offer_recovery(self) -> None:
-        persistence = self.state.persistence
-        for file in persistence.find_recoverable_files()[:1]:
-            recover = partial(self.documents.confirm_discard, partial(persistence.recover, file))
+        opener = self.state.opener
+        for file in opener.find_recoverable_paths()[:1]:
+            recover = partial(self.documents.confirm_discard, partial(opener.recover, file))
             text = "An earlier session ended with unsaved work."
             self.messages.show_notice(Notice(text, "Recover", recover))
 
@@ -254,7 +253,7 @@ class MainWindow(QMainWindow):
         if dialog := QApplication.activeModalWidget():
             dialog.close()
         self.state.cancel_jobs()
-        self.state.persistence.update_recovery_file()
+        self.state.opener.update_recovery_file()
         QTimer.singleShot(0, self, self.close)
 
     def _close_confirmed(self) -> None:
@@ -271,8 +270,7 @@ class MainWindow(QMainWindow):
         if not self._is_close_confirmed:
             event.ignore()
             if all(page.confirm_close() for page in self.page_area.pages.values()):
-                keeps_results = preferences.is_reopening_enabled()
-                self.documents.confirm_discard(self._close_confirmed, keeps_results)
+                self.documents.confirm_discard(self._close_confirmed)
             return
         self._poll_timer.stop()
         if self.panels.is_presenting:
@@ -283,8 +281,8 @@ class MainWindow(QMainWindow):
         state.jobs.wake_main_thread = lambda: None
         try:
             if preferences.is_reopening_enabled() and state.dataset:
-                sessions.write_last_session(state.document)
+                state.opener.write_last_session()
             if not self._is_terminating:
-                state.persistence.delete_recovery_file()
+                state.opener.delete_recovery_file()
         except USER_ERRORS as error:
             _logger.warning("Cannot record the session: %s", format_error(error))

@@ -7,7 +7,7 @@ from workbench.datasets.listing import ImportOptions
 from workbench.features.cache import FeatureCache
 from workbench.recognition.arguments import check_name, check_path
 from workbench.recognition.importing import import_dataset
-from workbench.recognition.recipe import AUTO_FEATURES, SETTINGS, Recipe
+from workbench.recognition.recipe import SETTINGS, Recipe
 from workbench.recognition.training.memory import check_memory
 from workbench.storage.contents import ModelContents
 from workbench.storage.model_file import is_model_file, read_model
@@ -15,16 +15,12 @@ from workbench.utils.errors import WorkbenchError
 
 
 def get_stored_recipe(contents: ModelContents) -> Recipe:
-    """Return a model's recipe as it was requested, so that "auto" is resolved again."""
     try:
-        recipe = Recipe.from_dict(contents.recipe)
+        return Recipe.from_dict(contents.recipe)
     except WorkbenchError as error:
         raise WorkbenchError(
             f"The recipe in {contents.dataset.origin or 'the model'} is damaged: {error}"
         ) from error
-    if contents.fitted and contents.fitted.metadata.get("is_auto_features") is True:
-        return recipe.changed(features=AUTO_FEATURES)
-    return recipe
 
 
 def load_source(

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
@@ -17,14 +17,15 @@ from workbench.detection.detectors import Box, Detection
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.arguments import check_name, check_path
-from workbench.recognition.curation.editing import expand_images, load_new_faces, update_workspace
+from workbench.recognition.curation.editing import expand_images, load_new_faces
 from workbench.recognition.loading import get_stored_recipe, load_source
 from workbench.recognition.open_set.verifier import OpenSetVerifier
 from workbench.recognition.pipeline import Pipeline, fit_pipeline, restore_pipeline
 from workbench.recognition.recipe import Recipe, check_recipe
+from workbench.recognition.saving import Provenance, add_workspace
 from workbench.recognition.training.fitted_model import FittedModel
-from workbench.storage.contents import ModelContents
-from workbench.storage.model_file import read_model, write_model
+from workbench.storage.contents import FittedState, ModelContents
+from workbench.storage.model_file import read_model
 from workbench.utils.arrays import Array
 
 MATCH_COUNT = 3
@@ -108,7 +109,7 @@ class Recognizer:
     people: tuple[str, ...]
     _labels_by_digest: Mapping[str, int]
     _pipeline: Pipeline
-    _workspace: Mapping[str, Any]
+    _provenance: Provenance
 
     def __init__(
         self,
@@ -134,18 +135,16 @@ class Recognizer:
             allow_stand_in=recipe is stored_recipe
             or (previous is not None and recipe == previous.requested_recipe),
         )
-        self._assign(dataset, pipeline, {})
+        self._assign(dataset, pipeline, Provenance.from_dataset(dataset))
 
-    def _assign(
-        self, dataset: Dataset, pipeline: Pipeline, workspace: Mapping[str, Any]
-    ) -> Recognizer:
+    def _assign(self, dataset: Dataset, pipeline: Pipeline, provenance: Provenance) -> Recognizer:
         digests = (face.digest for face in dataset.faces)
         vars(self).update(
             _labels_by_digest=dict(zip(digests, dataset.labels.tolist(), strict=True)),
             dataset=dataset,
             people=tuple(dataset.people),
             _pipeline=pipeline,
-            _workspace=workspace,
+            _provenance=provenance,
         )
         return self
 
@@ -212,20 +211,47 @@ class Recognizer:
     ) -> Recognizer:
         """Create the recognizer that a model file's `contents` describe."""
         pipeline = restore_pipeline(contents, get_stored_recipe(contents), cache or FeatureCache())
-        return cls.__new__(cls)._assign(contents.dataset, pipeline, contents.workspace)
+        contents = replace(contents, recipe=pipeline.requested_recipe.as_dict())
+        provenance = Provenance().record_version(contents.dataset.origin, contents)
+        return cls.__new__(cls)._assign(contents.dataset, pipeline, provenance)
 
-    def to_contents(self, workspace: Mapping[str, Any] | None = None) -> ModelContents:
-        """Return what `save` writes. The default `workspace` is the one that was loaded."""
-        return ModelContents(
-            self.dataset,
-            self._pipeline.stored_recipe.as_dict(),
-            self._pipeline.to_state(),
-            dict(self._workspace if workspace is None else workspace),
-        )
+    def to_contents(self) -> ModelContents:
+        """Return this version of the model, with the records that were loaded."""
+        recipe, fitted = self.requested_recipe.as_dict(), self._pipeline.to_state()
+        workspace, is_edited = self._provenance.workspace, self._provenance.is_edited
+        return ModelContents(self.dataset, recipe, fitted, workspace, is_edited)
 
-    def save(self, path: str | PathLike[str], workspace: Mapping[str, Any] | None = None) -> None:
-        """Write a model file atomically. A file of another kind at `path` is never replaced."""
-        write_model(check_path(path, "path"), self.to_contents(workspace))
+    def save(
+        self,
+        path: str | PathLike[str],
+        workspace: Mapping[str, Any] | None = None,
+        *,
+        force: bool = False,
+    ) -> None:
+        """Write a model file atomically. A file of another kind at `path` is never replaced.
+
+        In a file that this recognizer was loaded from or saved to, other programs' changes since
+        then are kept. Any other model is replaced, apart from its runs and other records.
+
+        Parameters
+        ----------
+        workspace : mapping, optional
+            The window's `split`, `page`, `pins` and `runs` to add, as JSON values.
+        force : bool, default=False
+            Whether to replace the file's faces whatever they are.
+
+        Raises
+        ------
+        WorkbenchError
+            If that would lose another program's change, or images that were added to the file.
+        """
+        contents = add_workspace(self.to_contents(), workspace)
+
+        def train(merged: ModelContents) -> FittedState | None:
+            return train_contents(merged, previous=self, current=self).to_contents().fitted
+
+        provenance = self._provenance.save(check_path(path, "path"), contents, train, force)
+        vars(self)["_provenance"] = provenance
 
     def seed_cache(self, cache: FeatureCache) -> None:
         """Put the stored features of the enrolled faces into `cache`."""
@@ -234,13 +260,13 @@ class Recognizer:
     def with_false_accept(self, false_accept: float) -> Recognizer:
         """Return a recognizer with another false accept rate. Nothing is fitted."""
         pipeline = self._pipeline.with_false_accept(false_accept)
-        return copy.copy(self)._assign(self.dataset, pipeline, self._workspace)
+        return copy.copy(self)._assign(self.dataset, pipeline, self._provenance)
 
     def with_dataset(self, dataset: Dataset, cache: FeatureCache | None = None) -> Recognizer:
         """Return a recognizer for an edited `dataset`, reusing the stored features."""
         updated = Recognizer(dataset, self.requested_recipe, cache=cache, previous=self)
-        workspace = update_workspace(dict(self._workspace), self.dataset, dataset)
-        return updated._assign(dataset, updated._pipeline, workspace)
+        provenance = self._provenance.follow_edit(self.dataset, dataset)
+        return updated._assign(dataset, updated._pipeline, provenance)
 
     def with_faces(
         self, name: str, faces: Sequence[Face], cache: FeatureCache | None = None
@@ -362,6 +388,26 @@ class Recognizer:
         matches = tuple(zip([self.people[i] for i in candidates], values.tolist(), strict=True))
         name, score = matches[0]
         return Identification(name if score > threshold else None, score, matches, box, face)
+
+
+def train_contents(
+    contents: ModelContents,
+    cache: FeatureCache | None = None,
+    previous: Recognizer | None = None,
+    current: Recognizer | None = None,
+) -> Recognizer:
+    """Return `current` if it was trained on the faces and recipe of `contents`, else train one."""
+    dataset, recipe = contents.dataset, Recipe.from_dict(contents.recipe)
+    if current and (current.dataset.fingerprint, current.requested_recipe.as_dict()) == (
+        dataset.fingerprint,
+        contents.recipe,
+    ):
+        return current
+    trained = Recognizer(dataset, recipe, cache=cache, previous=previous)
+    provenance = replace(
+        trained._provenance, workspace=contents.workspace, is_edited=contents.is_edited
+    )
+    return trained._assign(dataset, trained._pipeline, provenance)
 
 
 def clip_box(box: Box, size: tuple[int, int]) -> tuple[int, ...]:

@@ -1,1 +1,1 @@
-"""The model file and its migrations."""
+"""The model file, the one write path to it, and the private files of the window."""

@@ -1,15 +1,16 @@
 """The values that a model file holds."""
 
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.datasets.dataset import Dataset
+from workbench.datasets.renames import get_face_keys, map_people
+from workbench.storage.workspace import Workspace, rename_people
 from workbench.utils.arrays import Array
 
 FORMAT_NAME = "face-workbench-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 type FileRevision = tuple[int, int, int]
 
@@ -24,38 +25,32 @@ class FittedState:
 
 @dataclass(frozen=True, eq=False)
 class ModelContents:
-    """`fitted` is None where training must be repeated. `workspace` is the window's JSON state.
+    """One version of a model.
 
-    `revision` identifies the version of the file that was read.
+    Attributes
+    ----------
+    recipe : dict
+        The settings as they were requested; the features can be "auto".
+    fitted : FittedState or None
+        None where training must be repeated.
+    is_edited : bool
+        Whether the faces differ from those of an import, so that another import would lose work.
+    revision : FileRevision or None
+        Identifies the version of the file that was read or written.
     """
 
     dataset: Dataset
     recipe: dict[str, Any]
     fitted: FittedState | None = None
-    workspace: dict[str, Any] = field(default_factory=dict)
+    workspace: Workspace = field(default_factory=dict)
+    is_edited: bool = False
     format_version: int = FORMAT_VERSION
     revision: FileRevision | None = None
 
-
-def scrub_workspace(workspace: dict[str, Any], removed_names: Iterable[str]) -> dict[str, Any]:
-    """Return `workspace` without the entries, such as runs, that mention any of `removed_names`."""
-    if not (alternatives := "|".join(map(re.escape, removed_names))):
-        return workspace
-    name_pattern = re.compile(rf"(?<![A-Za-z0-9])({alternatives})(?![A-Za-z0-9])")
-
-    def mentions_name(value: Any) -> bool:
-        if isinstance(value, str):
-            return bool(name_pattern.search(value))
-        if isinstance(value, dict):
-            return any(map(mentions_name, value.items()))
-        return isinstance(value, list | tuple) and any(map(mentions_name, value))
-
-    def scrub_section(section: Any) -> Any:
-        if isinstance(section, list):
-            return [entry for entry in section if not mentions_name(entry)]
-        if isinstance(section, dict):
-            return dict(item for item in section.items() if not mentions_name(item))
-        return section
-
-    scrubbed = {key: scrub_section(section) for key, section in workspace.items()}
-    return {key: section for key, section in scrubbed.items() if not mentions_name(section)}
+    def with_dataset(self, dataset: Dataset) -> ModelContents:
+        """Return the version after an edit of the faces. Records follow their people."""
+        if dataset is self.dataset or dataset.fingerprint == self.dataset.fingerprint:
+            return replace(self, dataset=dataset)
+        names = map_people(get_face_keys(self.dataset), get_face_keys(dataset))
+        workspace = rename_people(self.workspace, names)
+        return replace(self, dataset=dataset, fitted=None, workspace=workspace, is_edited=True)

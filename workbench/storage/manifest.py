@@ -1,4 +1,4 @@
-"""The schema of `model.json`. See docs/formats.md."""
+"""The schemas of `model.json` and of the session files. See docs/formats.md."""
 
 import hashlib
 import json
@@ -11,13 +11,16 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeInt,
+    PlainValidator,
     PositiveInt,
+    TypeAdapter,
     model_validator,
 )
 
 from workbench.datasets.listing import MAX_IMAGES
 from workbench.datasets.names import normalize_name
 from workbench.detection.aligner import AlignmentConfig
+from workbench.storage.workspace import RecordKey, Workspace
 
 type Coordinate = Annotated[float, Field(gt=-1e4, lt=1e4)]
 type Landmarks = Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=5, max_length=5)]
@@ -25,6 +28,26 @@ type Landmarks = Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length
 
 class _Schema(BaseModel):
     model_config = ConfigDict(defer_build=True)
+
+
+class _RecordEntry(_Schema, extra="allow"):
+    id: str = ""
+    people: tuple[str, ...] = ()
+
+
+_SECTIONS = TypeAdapter(dict[str, list[_RecordEntry]], config=ConfigDict(defer_build=True))
+
+
+def decode_workspace(sections: object) -> Workspace:
+    """Invert `encode_workspace`. Raises `ValueError` if a key is malformed."""
+    return {
+        RecordKey(name, record.id, record.people): record.model_extra or {}
+        for name, records in _SECTIONS.validate_python(sections).items()
+        for record in records
+    }
+
+
+type WorkspaceEntry = Annotated[Any, PlainValidator(decode_workspace)]
 
 
 class AlignmentEntry(_Schema):
@@ -88,7 +111,35 @@ class Manifest(CommonManifest):
     metadata: list[dict[str, str]]
     import_options: ImportEntry
     fitted: FittedEntry | None
-    workspace: dict[str, Any]
+    originals: list[ArrayEntry | None]
+    is_edited: bool
+    workspace: WorkspaceEntry
+
+
+class EditEntry(_Schema):
+    keys: list[tuple[str, str]]
+    new_names: list[str | None]
+    people: dict[str, str | None]
+    has_added_faces: bool
+    old_recipe: dict[str, Any] | None
+    old_records: WorkspaceEntry
+    records: WorkspaceEntry
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if len(self.keys) != len(self.new_names):
+            raise ValueError("keys and new_names must have one length")
+        return self
+
+
+class SessionEntry(_Schema):
+    version: Literal[3]
+    path: str | None
+    recipe: dict[str, Any]
+    options: dict[str, Any]
+    workspace: WorkspaceEntry
+    has_source: bool
+    edit: EditEntry | None
 
 
 def compute_fitted_checksum(manifest: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import zipfile
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path, PureWindowsPath
 from typing import IO, TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ from workbench.storage.contents import (
     ModelContents,
 )
 from workbench.storage.lazy_faces import CROP_BYTES, CropReader, StoredCrop
+from workbench.storage.workspace import encode_workspace
 from workbench.utils import progress
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
@@ -29,15 +31,15 @@ from workbench.utils.file_kinds import (
     check_output_path,
     detect_file_kind,
 )
-from workbench.utils.files import atomic_write, remove_stale_drafts
+from workbench.utils.files import atomic_write, remove_stale_temporary_files
 
 if TYPE_CHECKING:  # Pydantic is imported on first use, to keep it off the path to the window.
-    from workbench.storage.manifest import CommonManifest, FittedEntry, Manifest
+    from workbench.storage.manifest import ArrayEntry, CommonManifest, Manifest
 
 MAX_MANIFEST_BYTES = 256 * 2**20
 MAX_ARRAY_BYTES = 8 * 2**30
 
-_FACES_MEMBER = "faces.rgb"
+_FACES_MEMBER, _ORIGINALS_MEMBER = "faces.rgb", "originals"
 _CHUNK_BYTES = 2**20
 
 
@@ -65,7 +67,19 @@ def _strip_absolute_path(source: str) -> str:
     return windows_path.name if windows_path.root else source
 
 
-def _create_manifest(contents: ModelContents, arrays: dict[str, Array]) -> bytes:
+def _to_little_endian(array: Array) -> Array:
+    return np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+
+
+def _get_layout(array: Array) -> dict[str, Any]:
+    return {"dtype": array.dtype.newbyteorder("<").str, "shape": array.shape}
+
+
+def _count_bytes(layout: ArrayEntry) -> int:
+    return math.prod(layout.shape) * np.dtype(layout.dtype).itemsize
+
+
+def _create_manifest(contents: ModelContents) -> bytes:
     from workbench.storage.manifest import compute_fitted_checksum
 
     dataset, faces = contents.dataset, contents.dataset.faces
@@ -74,20 +88,23 @@ def _create_manifest(contents: ModelContents, arrays: dict[str, Array]) -> bytes
         "version": FORMAT_VERSION,
         "recipe": contents.recipe,
         "framing": asdict(dataset.alignment),
-        "import_options": asdict(dataset.import_options),
+        # A label pattern can name people, and no longer describes a dataset that was edited.
+        "import_options": asdict(dataset.import_options if dataset.origin else ImportOptions()),
+        "is_edited": contents.is_edited,
         "names": dataset.names,
         "groups": dataset.groups.tolist(),
         "bursts": [face.burst for face in faces],
-        "digests": [face.digest for face in faces],
+        "digests": [face.without_original().digest for face in faces],
+        "originals": [None if f.original is None else _get_layout(f.original) for f in faces],
         "landmarks": [None if f.landmarks is None else f.landmarks.tolist() for f in faces],
         "sources": [_strip_absolute_path(face.source) for face in faces],
         "flags": [face.flag for face in faces],
         "metadata": [dict(face.metadata) for face in faces],
         "fitted": None,
-        "workspace": contents.workspace,
+        "workspace": encode_workspace(contents.workspace),
     }
     if contents.fitted:
-        layouts = {name: {"dtype": a.dtype.str, "shape": a.shape} for name, a in arrays.items()}
+        layouts = {name: _get_layout(array) for name, array in contents.fitted.arrays.items()}
         manifest["fitted"] = {"metadata": contents.fitted.metadata, "arrays": layouts}
 
     def encode_manifest() -> bytes:  # File names can hold lone surrogates.
@@ -100,13 +117,9 @@ def _create_manifest(contents: ModelContents, arrays: dict[str, Array]) -> bytes
 
 
 def write_model(path: Path, contents: ModelContents) -> FileRevision | None:
-    """Write `contents` atomically, and return the new file's revision."""
+    """Write `contents` atomically, and return the revision. Edits go through `update_model`."""
     check_output_path(path, "model")
-    arrays = {
-        name: np.asarray(array, array.dtype.newbyteorder("<"), order="C")
-        for name, array in (contents.fitted.arrays if contents.fitted else {}).items()
-    }
-    manifest = _create_manifest(contents, arrays)
+    manifest, faces = _create_manifest(contents), contents.dataset.faces
     if len(manifest) > MAX_MANIFEST_BYTES:
         raise WorkbenchError(
             f"The model's metadata and runs exceed the limit of {MAX_MANIFEST_BYTES >> 20} MB; "
@@ -115,12 +128,22 @@ def write_model(path: Path, contents: ModelContents) -> FileRevision | None:
     with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(MODEL_MANIFEST, manifest)
         with archive.open(_FACES_MEMBER, "w") as member:
-            for face in contents.dataset.faces:
+            for face in progress.iterate_with_progress(faces, f"Saving {path.name}", len(faces)):
                 member.write(face.crop.tobytes())
-        for name, array in arrays.items():
-            with archive.open(f"fitted/{name}", "w", force_zip64=True) as member:
-                member.write(array.reshape(-1).view(np.uint8).data)
+        if originals := [face.original for face in faces if face.original is not None]:
+            _write_arrays(archive, _ORIGINALS_MEMBER, originals)
+        for name, array in contents.fitted.arrays.items() if contents.fitted else ():
+            _write_arrays(archive, f"fitted/{name}", [array])
     return get_file_revision(path)
+
+
+def _write_arrays(archive: zipfile.ZipFile, name: str, arrays: list[Array]) -> None:
+    with archive.open(name, "w", force_zip64=True) as member:
+        for array in arrays:
+            buffer = _to_little_endian(array).reshape(-1).view(np.uint8)
+            for start in range(0, len(buffer), _CHUNK_BYTES):
+                progress.check_cancelled()
+                member.write(buffer[start : start + _CHUNK_BYTES].data)
 
 
 def read_model(path: Path) -> ModelContents:
@@ -132,7 +155,7 @@ def read_model(path: Path) -> ModelContents:
         stream = path.open("rb")
     except OSError as error:
         raise WorkbenchError(f"Cannot open the model {path}: {error.strerror}.") from error
-    remove_stale_drafts(path)
+    remove_stale_temporary_files(path)
     try:
         with stream, zipfile.ZipFile(stream) as archive:
             return _read_archive(archive, stream, path)
@@ -142,11 +165,12 @@ def read_model(path: Path) -> ModelContents:
         raise
     except Exception as error:  # Damage can surface as nearly any type of error.
         raise WorkbenchError(
-            f"{path} is damaged or is not a Face Workbench model ({_format_cause(error):.120})."
+            f"{path} is damaged or is not a Face Workbench model ({format_cause(error):.120})."
         ) from error
 
 
-def _format_cause(error: Exception) -> str:
+def format_cause(error: Exception) -> str:
+    """Return the text of `error`; of a failed validation, only the first field's."""
     from pydantic import ValidationError
 
     if not isinstance(error, ValidationError):
@@ -157,7 +181,7 @@ def _format_cause(error: Exception) -> str:
 
 def _read_archive(archive: zipfile.ZipFile, stream: IO[bytes], path: Path) -> ModelContents:
     from workbench.storage.manifest import Manifest, compute_fitted_checksum
-    from workbench.storage.migrations import read_format_1
+    from workbench.storage.migrations import migrate_format_2, read_format_1
 
     if archive.getinfo(MODEL_MANIFEST).file_size > MAX_MANIFEST_BYTES:
         raise WorkbenchError(f"its manifest exceeds the limit of {MAX_MANIFEST_BYTES >> 20} MB.")
@@ -174,16 +198,27 @@ def _read_archive(archive: zipfile.ZipFile, stream: IO[bytes], path: Path) -> Mo
     if version == 1:
         old_manifest, faces = read_format_1(archive, document)
         dataset = _create_dataset(old_manifest, faces, ImportOptions(), path)
-        return ModelContents(dataset, old_manifest.recipe, format_version=1, revision=revision)
-    manifest = Manifest.model_validate(document)
+        return ModelContents(dataset, old_manifest.recipe, None, {}, True, version, revision)
+    manifest = Manifest.model_validate(migrate_format_2(document) if version == 2 else document)
     face_member = _get_member(archive, _FACES_MEMBER, len(manifest.names) * CROP_BYTES)
     faces = _create_faces(manifest, CropReader(stream, face_member, path))
+    if layouts := {row: layout for row, layout in enumerate(manifest.originals) if layout}:
+        _check_array_sizes(layouts.values(), revision[1])
+        originals = _read_arrays(archive, _ORIGINALS_MEMBER, list(layouts.values()))
+        for row, original in zip(layouts, originals, strict=True):
+            faces[row] = faces[row].with_original(original)
     fitted = None
     if manifest.fitted and manifest.fitted.checksum == compute_fitted_checksum(document):
-        fitted = _read_fitted_state(archive, manifest.fitted, revision[1])
+        _check_array_sizes(manifest.fitted.arrays.values(), revision[1])
+        arrays = {
+            name: _read_arrays(archive, f"fitted/{name}", [layout])[0]
+            for name, layout in manifest.fitted.arrays.items()
+        }
+        fitted = FittedState(manifest.fitted.metadata, arrays)
     options = ImportOptions(**manifest.import_options.model_dump())
     dataset = _create_dataset(manifest, faces, options, path)
-    return ModelContents(dataset, manifest.recipe, fitted, manifest.workspace, version, revision)
+    workspace, is_edited = manifest.workspace, manifest.is_edited
+    return ModelContents(dataset, manifest.recipe, fitted, workspace, is_edited, version, revision)
 
 
 def _get_member(archive: zipfile.ZipFile, name: str, expected_size: int) -> zipfile.ZipInfo:
@@ -204,6 +239,7 @@ def _create_faces(manifest: Manifest, reader: CropReader) -> list[Face]:
             flag=manifest.flags[index],
             burst=manifest.bursts[index],
             metadata=manifest.metadata[index],
+            frame_size=manifest.framing.crop_size,
         )
         for index, landmarks in enumerate(manifest.landmarks)
     ]
@@ -224,23 +260,21 @@ def _create_dataset(
     )
 
 
-def _read_fitted_state(archive: zipfile.ZipFile, entry: FittedEntry, file_size: int) -> FittedState:
-    sizes = {
-        name: math.prod(layout.shape) * np.dtype(layout.dtype).itemsize
-        for name, layout in entry.arrays.items()
-    }
-    if sum(sizes.values()) > file_size:
-        raise ValueError("the fitted arrays are larger than the file")
-    if sum(sizes.values()) > MAX_ARRAY_BYTES:
+def _check_array_sizes(layouts: Iterable[ArrayEntry], file_size: int) -> None:
+    if (size := sum(map(_count_bytes, layouts))) > file_size:
+        raise ValueError("the arrays are larger than the file")
+    if size > MAX_ARRAY_BYTES:
         raise WorkbenchError(f"its arrays exceed the limit of {MAX_ARRAY_BYTES >> 30} GiB.")
-    arrays = {}
-    for name, layout in entry.arrays.items():
-        buffer = np.empty(sizes[name], np.uint8)
-        with archive.open(_get_member(archive, f"fitted/{name}", sizes[name])) as member:
+
+
+def _read_arrays(archive: zipfile.ZipFile, name: str, layouts: list[ArrayEntry]) -> list[Array]:
+    arrays = []
+    with archive.open(_get_member(archive, name, sum(map(_count_bytes, layouts)))) as member:
+        for layout in layouts:
+            buffer = np.empty(_count_bytes(layout), np.uint8)
             for start in range(0, len(buffer), _CHUNK_BYTES):  # Chunks avoid a second full copy.
                 progress.check_cancelled()
-                buffer[start : start + _CHUNK_BYTES] = np.frombuffer(
-                    member.read(_CHUNK_BYTES), np.uint8
-                )
-        arrays[name] = buffer.view(layout.dtype).reshape(layout.shape)
-    return FittedState(entry.metadata, arrays)
+                chunk = buffer[start : start + _CHUNK_BYTES]
+                chunk[:] = np.frombuffer(member.read(len(chunk)), np.uint8)
+            arrays.append(buffer.view(layout.dtype).reshape(layout.shape))
+    return arrays

@@ -12,35 +12,38 @@ from workbench.utils.errors import WorkbenchError
 from workbench.utils.file_kinds import check_replacement
 from workbench.utils.locks import get_sidecar_prefix, lock_file
 
-_DRAFT_SUFFIX = ".draft"
+_TEMPORARY_SUFFIX = ".draft"
 _REPLACE_RETRY_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 _WINDOWS_SHARING_ERRORS = (5, 32, 33)
 
 
-def _find_drafts(target: Path) -> list[Path]:
-    return list(target.parent.glob(f"{get_sidecar_prefix(target)}*{_DRAFT_SUFFIX}"))
+def _find_temporary_files(target: Path) -> list[Path]:
+    return list(target.parent.glob(f"{get_sidecar_prefix(target)}*{_TEMPORARY_SUFFIX}"))
 
 
-def remove_stale_drafts(path: Path) -> None:
-    """Delete the drafts of killed saves, which hold faces. A running save holds the lock."""
+def remove_stale_temporary_files(path: Path) -> None:
+    """Delete the files of killed saves, which hold faces. A running save holds the lock."""
     target = path.resolve()
-    if _find_drafts(target):
+    if _find_temporary_files(target):
         with suppress(OSError, WorkbenchError), lock_file(target, timeout=0):
-            for draft in _find_drafts(target):
-                draft.unlink()
+            for temporary_file in _find_temporary_files(target):
+                temporary_file.unlink()
 
 
-def _replace_file(draft: Path, target: Path) -> None:
+def _replace_file(temporary_file: Path, target: Path) -> None:
     """Retry while a Windows virus scanner or indexer has either file open."""
     for delay in _REPLACE_RETRY_DELAYS:
         try:
-            draft.replace(target)
+            temporary_file.replace(target)
             return
         except PermissionError as error:
             if getattr(error, "winerror", None) not in _WINDOWS_SHARING_ERRORS:
                 raise
         time.sleep(delay)
-    draft.replace(target)
+    raise WorkbenchError(
+        f"Cannot replace {target}: another program has it open, or it is read-only. Close it "
+        "there and save again, or choose another name."
+    )
 
 
 def _sync_directory(directory: Path) -> None:
@@ -61,19 +64,19 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     target = path.resolve()
     try:
         with lock_file(path):
-            remove_stale_drafts(target)
+            remove_stale_temporary_files(target)
             prefix = get_sidecar_prefix(target)
-            descriptor, draft_name = tempfile.mkstemp(_DRAFT_SUFFIX, prefix, target.parent)
-            draft = Path(draft_name)
+            descriptor, temporary_name = tempfile.mkstemp(_TEMPORARY_SUFFIX, prefix, target.parent)
+            temporary_file = Path(temporary_name)
             try:
                 with os.fdopen(descriptor, "wb") as stream:
                     yield stream
                     stream.flush()
                     os.fsync(stream.fileno())
-                check_replacement(path, draft)
-                _replace_file(draft, target)
+                check_replacement(path, temporary_file)
+                _replace_file(temporary_file, target)
             finally:
-                draft.unlink(missing_ok=True)
+                temporary_file.unlink(missing_ok=True)
             _sync_directory(target.parent)
     except OSError as error:
         raise WorkbenchError(f"Cannot write {path}: {error.strerror or error}.") from error

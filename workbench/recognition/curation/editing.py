@@ -1,7 +1,6 @@
-"""What every edit of a model needs: new faces with their warnings, and an updated workspace."""
+"""Loading the faces that an edit adds to a model, with their warnings."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,11 @@ from workbench.datasets.directories import find_image_files
 from workbench.datasets.images import ImageInput
 from workbench.datasets.listing import Skipped
 from workbench.datasets.loading import load_person_faces
-from workbench.datasets.renames import find_renames
 from workbench.detection.aligner import FaceAligner
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.curation.health import check_new_faces
 from workbench.recognition.importing import SimilarityComparator
-from workbench.storage.contents import scrub_workspace
 from workbench.utils.errors import WorkbenchError
 
 # Returns the faces of one person in a source other than an image, given their known faces.
@@ -91,62 +88,3 @@ def load_new_faces(
     messages = [f"Skipped {cause}" for cause in causes]
     messages += dict.fromkeys(f"{face.source}: {face.flag}." for face in faces if face.flag)
     return faces, messages + check_new_faces(dataset, name, faces, cache)
-
-
-@dataclass(frozen=True)
-class NameTables:
-    """A workspace's tables by name. `renames` maps the former names in runs to current ones."""
-
-    styles: Mapping[str, int]
-    renames: Mapping[str, str]
-
-    @classmethod
-    def from_workspace(cls, workspace: Mapping[str, Any]) -> NameTables:
-        """Parse the tables of a JSON `workspace`, skipping malformed entries."""
-        styles, renames = (
-            table.items() if isinstance(table := workspace.get(key), dict) else ()
-            for key in ("styles", "renames")
-        )
-        return cls(
-            {name: style for name, style in styles if type(style) is int and 0 <= style < 2**31},
-            {old: new for old, new in renames if isinstance(new, str)},
-        )
-
-    def apply_renames(self, renames: Mapping[str, str], people: Collection[str]) -> NameTables:
-        """Return the tables after an edit that made `renames` and left `people`."""
-        styles = dict(self.styles)
-        for old_name, new_name in renames.items():
-            if old_name in styles:
-                styles.setdefault(new_name, styles[old_name])
-        chained = {old: renames.get(new, new) for old, new in self.renames.items()} | dict(renames)
-        # A name in use again is no former name: removing that person must drop its runs.
-        return NameTables(styles, {old: new for old, new in chained.items() if old not in people})
-
-    def restrict_workspace(
-        self, workspace: Mapping[str, Any], people: Collection[str], old_people: Iterable[str] = ()
-    ) -> dict[str, Any]:
-        """Return `workspace` with these tables, and no entry that names a removed person.
-
-        A name in the tables or in `old_people` is removed unless it leads to one of `people`.
-        """
-        removed_names = [
-            name
-            for name in {*self.styles, *self.renames, *old_people}
-            if name not in people and self.renames.get(name) not in people
-        ]
-        sections = {key: value for key, value in workspace.items() if key not in vars(self)}
-        kept = scrub_workspace(sections, removed_names)
-        renames = self.renames if kept.get("runs") else {}
-        tables = {
-            "styles": {name: style for name, style in self.styles.items() if name in people},
-            "renames": {old: new for old, new in renames.items() if new in people},
-        }
-        return kept | {key: table for key, table in tables.items() if table or key in workspace}
-
-
-def update_workspace(workspace: dict[str, Any], old: Dataset, new: Dataset) -> dict[str, Any]:
-    """Update the window's JSON `workspace` for an edit; nothing in it names a removed person."""
-    if not workspace:
-        return workspace
-    tables = NameTables.from_workspace(workspace).apply_renames(find_renames(old, new), new.people)
-    return tables.restrict_workspace(workspace, new.people, old.people)

@@ -6,14 +6,14 @@ import sys
 
 import pytest
 
-from workbench.app import sessions
 from workbench.app.experiments.runner import ExperimentRunner
-from workbench.app.workspace import Pin, Run
+from workbench.app.workspace import RUNS, Pin, Run
 from workbench.cli.main import run_command_line
 from workbench.datasets.splits import SplitProtocol
 from workbench.evaluation.experiments.pair_file import parse_pairs
 from workbench.evaluation.experiments.pairs import PairVerification
 from workbench.recognition.recipe import Recipe
+from workbench.storage import sessions
 from workbench.storage.model_file import read_model
 
 
@@ -29,7 +29,7 @@ def save(state, path):
 
 def start(create_state, reopens_last=True):
     state = create_state(opens=False)
-    state.persistence.open_at_startup(None, reopens_last)
+    state.opener.open_at_startup(None, reopens_last)
     state.jobs.wait_until_idle()
     return state
 
@@ -55,7 +55,7 @@ def test_a_change_on_disk_is_adopted_once(create_state, model_path):
     state = create_state(model_path)
     remove_with_command(model_path, "Bob")
     for _ in range(2):
-        state.persistence.check_file()
+        state.saver.check_file()
         state.jobs.wait_until_idle()
     assert (list(state.dataset.people), state.has_unsaved_changes) == (["Ann", "Cy"], False)
     assert state.recognizer is None or "Bob" not in state.recognizer.people
@@ -76,19 +76,19 @@ def test_conflicting_edits_write_nothing_until_they_are_resolved(create_state, m
 def test_windows_that_save_one_model_at_once_all_land(create_state, model_path, sample):
     states = [create_state(model_path) for _ in range(4)]
     for index, state in enumerate(states):
-        state.add_run(Run(f"Run {index}", {}, {}))
+        state.set_records(RUNS, [Run(f"Run {index}")], save=True)
         state.add_faces([sample.faces[100 + 10 * index]], [f"p{index}"])
     for state in states:
         state.jobs.wait_until_idle()
     contents = read_model(model_path)
     assert list(contents.dataset.people) == ["Ann", "Bob", "Cy", "p0", "p1", "p2", "p3"]
-    assert len(contents.workspace["runs"]) == 4
+    assert len(RUNS.read(contents.workspace)) == 4
 
 
 def test_a_deleted_file_makes_the_document_unsaved(create_state, model_path):
     state = create_state(model_path)
     model_path.unlink()
-    state.persistence.check_file()
+    state.saver.check_file()
     assert state.has_unsaved_changes
     assert list(save(state, model_path)) == ["Ann", "Bob", "Cy"]
 
@@ -96,7 +96,7 @@ def test_a_deleted_file_makes_the_document_unsaved(create_state, model_path):
 def test_a_file_that_is_moved_edited_and_moved_back_is_merged(create_state, model_path):
     state = create_state(model_path)
     moved_path = model_path.rename(model_path.with_name("moved.fwm"))
-    state.persistence.check_file()
+    state.saver.check_file()
     remove_with_command(moved_path, "Bob")
     moved_path.rename(model_path)
     assert list(save(state, model_path)) == ["Ann", "Cy"]
@@ -127,21 +127,21 @@ def test_the_last_session_reopens_with_its_split_pins_runs_and_page(create_state
     state.add_run(Run("First", {}, {}))
     state.set_page_key("runs")
     state.jobs.wait_until_idle()
-    sessions.write_last_session(state.document)
+    state.opener.write_last_session()
     reopened = start(create_state)
     assert (reopened.source_path, reopened.recipe) == (state.source_path, state.recipe)
-    assert reopened.document.workspace == state.document.workspace
+    assert reopened.document.current.workspace == state.document.current.workspace
     assert start(create_state, reopens_last=False).dataset.is_sample
 
 
 def test_the_last_session_of_a_model_holds_no_names(create_state, model_path):
-    sessions.write_last_session(create_state(model_path).document)
+    create_state(model_path).opener.write_last_session()
     assert "Ann" not in sessions.get_last_session_path().read_text()
 
 
 @pytest.mark.parametrize("fault", ["moved", "damaged"])
 def test_an_unusable_last_document_gives_the_sample_and_a_notice(create_state, model_path, fault):
-    sessions.write_last_session(create_state(model_path).document)
+    create_state(model_path).opener.write_last_session()
     model_path.unlink() if fault == "moved" else model_path.write_bytes(b"PK broken")
     state = start(create_state)
     assert state.dataset.is_sample
@@ -163,7 +163,7 @@ def test_unsaved_edits_are_recovered_from_private_files_that_a_save_deletes(
     )
     state.apply_edit(edited)
     state.jobs.wait_until_idle()
-    assert not sessions.find_orphaned_recovery_files()
+    assert not sessions.find_orphaned_recovery_paths()
     simulate_crash(state)
     recovered = start(create_state)
     assert (recovered.dataset.fingerprint, recovered.model_path) == (edited.fingerprint, model_path)
@@ -178,7 +178,7 @@ def test_unsaved_edits_are_recovered_from_private_files_that_a_save_deletes(
 
 def test_undoing_or_opening_another_document_deletes_the_recovery_file(directory_state):
     state = directory_state
-    for discard in (state.undo, lambda: state.open(state.document.stored.path)):
+    for discard in (state.undo, lambda: state.open(state.document.source.path)):
         state.apply_edit(state.dataset.remove_rows([0]))
         state.jobs.wait_until_idle()
         assert list(sessions.get_recovery_directory().iterdir())
@@ -187,18 +187,22 @@ def test_undoing_or_opening_another_document_deletes_the_recovery_file(directory
         assert not list(sessions.get_recovery_directory().iterdir())
 
 
-def test_recovery_does_not_restore_a_person_removed_since_the_crash(
+def test_a_removal_deletes_the_person_from_the_recovery_files_of_crashed_windows(
     create_state, model_path, sample
 ):
     state = create_state(model_path)
-    state.add_run(Run("Errors", {}, {"rows": [["Bob"]]}))
+    state.add_run(Run("Pairs", {"pairs": "Bob 1 2"}, people=("Bob",)))
     state.apply_edit(state.dataset.add_faces([sample.faces[15], sample.faces[50]], ["Bob", "Di"]))
+    state.apply_edit(state.dataset.relabel_rows(state.dataset.get_rows("Bob"), "Robert"))
     simulate_crash(state)
     remove_with_command(model_path, "Bob")
+    content = b"".join(path.read_bytes() for path in sessions.get_recovery_directory().iterdir())
+    assert sample.faces[50].crop.tobytes() in content
+    assert sample.faces[15].crop.tobytes() not in content
+    assert (b'"Bob' in content, b"Robert" in content) == (False, False)
     recovered = start(create_state)
     assert list(save(recovered, model_path)) == ["Ann", "Cy", "Di"]
-    assert "Bob was removed" in recovered.notices[0]
-    assert read_model(model_path).workspace["runs"] == []
+    assert [(run.title, run.experiment) for run in recovered.runs] == [("Pairs", {})]
 
 
 def test_added_faces_are_recovered_when_the_source_is_gone(
@@ -227,7 +231,7 @@ def remove_in_window(state, name):
 
 
 @pytest.mark.parametrize("uses_command", [False, True])
-def test_a_pair_run_is_dropped_with_a_person_whom_it_spells_differently(
+def test_a_pair_run_loses_its_list_with_a_person_whom_it_spells_differently(
     create_state, sample, tmp_path, uses_command
 ):
     path, dataset = tmp_path / "m.fwm", sample.select_rows(range(60))
@@ -238,37 +242,13 @@ def test_a_pair_run_is_dropped_with_a_person_whom_it_spells_differently(
     ExperimentRunner(state, "test").start_run(experiment, state.dataset)
     state.jobs.wait_until_idle()
     save(state, path)
-    for name, run_count in (("s6", 1), ("Ann Lee", 0)):
+    for name, has_list in (("s6", True), ("Ann Lee", False)):
         if uses_command:
             remove_with_command(path, name)
         else:
             remove_in_window(create_state(path), name)
-        assert len(read_model(path).workspace["runs"]) == run_count
+        assert [bool(run.experiment) for run in RUNS.read(read_model(path).workspace)] == [has_list]
     assert b"ann_lee" not in path.read_bytes()
-
-
-def test_a_run_is_dropped_with_a_person_whose_merge_was_undone(create_state, model_path):
-    state = create_state(model_path)
-    state.add_run(Run("Errors", {}, {"rows": [["Ann"]]}))
-    state.apply_edit(state.dataset.relabel_rows(state.dataset.get_rows("Ann"), "Bob"))
-    state.undo()
-    remove_in_window(state, "Ann")
-    assert read_model(model_path).workspace["runs"] == []
-
-
-def test_another_window_s_run_is_dropped_with_a_person_whom_it_renamed(
-    create_state, model_path, sample
-):
-    state, other = create_state(model_path), create_state(model_path)
-    other.apply_edit(other.dataset.add_faces(sample.faces[50:52], ["Di"] * 2))
-    other.add_run(Run("Errors", {}, {"rows": [["Di"]]}))
-    other.apply_edit(other.dataset.relabel_rows(other.dataset.get_rows("Di"), "Eve"))
-    save(other, model_path)
-    state.persistence.check_file()
-    state.jobs.wait_until_idle()
-    assert len(state.runs) == 1
-    remove_in_window(state, "Eve")
-    assert read_model(model_path).workspace["runs"] == []
 
 
 def test_a_change_on_disk_is_merged_under_any_spelling_of_the_path(create_state, model_path):

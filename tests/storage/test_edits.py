@@ -1,11 +1,13 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.app.diffs import apply_diff, compute_diff
-from workbench.datasets.renames import find_renames
+from workbench.datasets.renames import get_face_keys, map_people
+from workbench.storage.contents import ModelContents
+from workbench.storage.edits import apply_edit, compute_edit
 
 EDITS = st.lists(
     st.tuples(
@@ -52,11 +54,18 @@ def apply_edits(dataset, edits, spare_faces):
 
 
 def merge(base, ours, theirs):
-    return apply_diff(compute_diff(base, ours), theirs)
+    base, ours, theirs = (ModelContents(dataset, {}) for dataset in (base, ours, theirs))
+    edit = replace(compute_edit(base, ours), result=None)  # As a recovery file holds it.
+    merged, conflicts = apply_edit(edit, theirs)
+    return merged.dataset, conflicts
+
+
+def find_renames(before, after):
+    return map_people(get_face_keys(before), get_face_keys(after))
 
 
 @given(EDITS)
-def test_a_diff_applied_to_its_base_gives_the_edited_dataset(base, sample, edits):
+def test_an_edit_applied_to_its_base_gives_the_edited_dataset(base, sample, edits):
     edited = apply_edits(base, edits, sample.faces[100:])
     merged, conflicts = merge(base, edited, base)
     assert (count_faces(merged), conflicts) == (count_faces(edited), [])
@@ -101,10 +110,10 @@ def test_removing_a_person_also_removes_them_under_a_new_name(base, sample):
 
 def test_two_names_for_one_image_are_a_conflict(base):
     merged, conflicts = merge(base, base.relabel_rows([0], "Ann"), base.relabel_rows([0], "Bob"))
-    assert (merged.names[0], len(conflicts)) == ("Bob", 1)
+    assert (merged.names[0], len(conflicts)) == ("Ann", 1)
 
 
 def test_a_removal_is_no_rename_even_if_a_copy_is_filed_under_someone_else(base):
     twice = base.add_faces([base.faces[0]], ["s2"])
-    assert find_renames(twice, remove_person(twice, "s1")) == {}
+    assert find_renames(twice, remove_person(twice, "s1")) == {"s1": None}
     assert find_renames(twice, rename_person(twice, "s1", "Ann")) == {"s1": "Ann"}
