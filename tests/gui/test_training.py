@@ -252,7 +252,7 @@ def test_a_model_offers_to_load_its_plugin_whose_parameters_are_in_the_form(ui, 
     ui.open_path(tmp_path / "team.fwm")
     assert "neighbor" not in METHODS
     assert ui.get_message().count("plug-in") == 1
-    ui.queue_answers(plugin_path)
+    ui.queue_answers(plugin_path.copy(tmp_path / "copy.py"))  # A loaded file is not run again.
     ui.click_button("Load plug-in…")
     assert ui.state.trial.recipe.parameters["n_neighbors"] == 2
     assert (ui.get_text("n_neighbors value"), ui.get_message()) == ("2", "")

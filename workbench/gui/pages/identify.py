@@ -77,7 +77,7 @@ class IdentifyPage(Page):
         self.controller.changed.connect(self.invalidate)
         self._shown: PhotoResults | None = None
         self._faces: list[tuple[Path, Identification]] = []
-        self._photo = BackgroundValue(state.jobs, "photo", _create_preview, self._update_inspector)
+        self._photo = self.add_value(BackgroundValue(state.jobs, "photo", _create_preview))
 
     def refresh(self) -> None:
         self.controller.update_results()
@@ -185,7 +185,8 @@ class IdentifyPage(Page):
         if selection is None:
             return
         path, found = selection
-        name, photo = self._get_name(found), self._photo.get((path, found.box))
+        self._photo.request((path, found.box))
+        name, photo = self._get_name(found), self._photo.current
         self._inspector.set_title(name or "Unknown")
         self._photo_view.set_pixels(found.face.crop if photo is None else photo)
         self._matches.set_item_list(self._create_match_items(found))

@@ -37,12 +37,20 @@ class ExplanationPage(Page):
     def __init__(self, state: AppState, host: PageHost) -> None:
         super().__init__(state, host)
         self.settings = dict(self.default_settings)
-        self.examples: Examples | None = None
-        self.explanation: Explanation | None = None
-        self._shown_request: Request | None = None
-        self._job_key = type(self).__name__
-        self._reset_result()
-        state.dataset_changed.connect(self._discard_explanation)
+        self._result = self.add_value(
+            BackgroundValue[Request, tuple[Examples, Explanation]](
+                state.jobs, type(self).__name__, self._compute_explanation
+            )
+        )
+
+    @property
+    def examples(self) -> Examples | None:
+        return self._result.latest[0] if self._result.latest else None
+
+    @property
+    def explanation(self) -> Explanation | None:
+        """The last explanation, which stays in view while the next is computed."""
+        return self._result.latest[1] if self._result.latest else None
 
     def explain_method(self, examples: Examples, **settings: Any) -> Explanation:
         """Compute the explanation. This runs in a worker thread."""
@@ -71,35 +79,20 @@ class ExplanationPage(Page):
             render_equation(step.equation)
         return examples, explanation
 
-    def _reset_result(self) -> None:
-        self._result = BackgroundValue(
-            self.state.jobs, self._job_key, self._compute_explanation, self.invalidate
-        )
-
-    def _discard_explanation(self) -> None:
-        self.examples = self.explanation = self._shown_request = None
-
     def _request_explanation(self) -> None:
-        """Adopt a finished result; the previous one stays in view while the next is computed."""
-        styles = dict(zip(self.dataset.people, self.state.person_styles.tolist(), strict=True))
-        request = self.dataset, styles, dict(self.settings)
-        if request == self._shown_request:
-            self.state.jobs.cancel(self._job_key)
-        elif result := self._result.get(request):
-            (self.examples, self.explanation), self._shown_request = result, request
-        elif self._result.error:
+        if self._result.error:
             # The message bar has the cause. Settings that fail must not hide their own controls.
-            previous = self._shown_request[2] if self._shown_request else self.default_settings
-            if self.settings != previous:
-                self.settings = dict(previous)
-                self._reset_result()
-                self._request_explanation()
+            shown_request = self._result.latest_argument
+            self.settings = dict(shown_request[2] if shown_request else self.default_settings)
+        styles = dict(zip(self.dataset.people, self.state.person_styles.tolist(), strict=True))
+        self._result.request((self.dataset, styles, dict(self.settings)))
 
     def get_placeholder_text(self) -> str:
         if text := self.check_people():
             return text
         self._request_explanation()
-        return "" if self.explanation else str(self._result.error or "Computing…")
+        status = self._result.error or ("Stopped." if self.is_stopped else "Computing…")
+        return "" if self.explanation else str(status)
 
     def build(self) -> QLayout:
         assert self.explanation is not None
@@ -165,9 +158,7 @@ class ExplanationPage(Page):
         return figures
 
     def is_result_stale(self) -> bool:
-        """True after the computation for new settings was cancelled."""
-        has_changed = bool(self._shown_request and self._shown_request[2] != self.settings)
-        return has_changed and not self.state.jobs.is_active(self._job_key)
+        return self.is_stopped
 
     def get_subtitle(self) -> str:
         explanation = self.explanation
