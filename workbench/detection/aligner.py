@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.detection import alignment
 from workbench.detection.detectors import Detection, FaceDetector, get_detector, get_fallback_notice
-from workbench.detection.face import CROP_MARGIN, CROP_SIZE, Face
+from workbench.detection.face import CROP_MARGIN, CROP_SIZE, PORTRAIT_SIZE, Face
 from workbench.utils.arrays import Array
 
 type Points = tuple[tuple[float, ...], ...]
@@ -50,7 +50,7 @@ class AlignmentConfig:
 
     def describe(self) -> str:
         return {
-            "none": "ready-made crops, used whole",
+            "none": "ready-made crops",
             "yunet": "faces found and aligned with YuNet",
             "haar": "faces found with the Haar cascade",
         }[self.finder]
@@ -166,12 +166,18 @@ class FaceAligner:
 
     def align_face(self, image: Array, detection: Detection, **fields: Any) -> Face:
         """Return the aligned face; `fields` are passed to `Face`."""
+        fields["frame_size"] = size = self.config.crop_size
         if detection.landmarks is None:
-            return Face(alignment.resize_to_crop(image), **fields)
+            face = Face(alignment.resize_to_crop(image), **fields)
+            # The portrait trims and resamples other sizes, so pixel features need the image too.
+            if _get_size(image) == size != PORTRAIT_SIZE and max(image.shape) <= _MAX_CROP_SIDE:
+                return face.with_original(alignment.convert_to_gray(image))
+            return face
         template = np.array(self.config.template) + CROP_MARGIN
         transform = alignment.estimate_similarity(detection.landmarks, template)
         landmarks = alignment.transform_points(detection.landmarks, transform)
-        return Face(alignment.warp_image(image, transform, CROP_SIZE), landmarks, **fields)
+        crop = alignment.warp_image(image, transform, CROP_SIZE, black_border=True)
+        return Face(crop, landmarks, **fields)
 
     def realign_face(self, face: Face) -> Face:
         """Align `face` to this template, as from a photo; unchanged if no face is detected."""

@@ -30,6 +30,9 @@ YUNET_FILE = HubFile(
     232_589,
 )
 
+# The box width in pixels below which different people's faces resemble one another.
+MIN_FACE_SIZE = 24
+
 _COARSE_SIDE = 320
 _MAX_FINE_SIDE = 1920
 _MAX_FRAME_SIDE = 960
@@ -61,6 +64,11 @@ class Detection:
     @property
     def area(self) -> float:
         return self.box[2] * self.box[3]
+
+    @property
+    def is_too_small(self) -> bool:
+        """Whether the face may be neither enrolled nor named. A ready-made crop never is."""
+        return self.landmarks is not None and min(self.box[2:]) < MIN_FACE_SIZE
 
     @property
     def center(self) -> Array:
