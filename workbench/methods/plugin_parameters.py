@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -57,17 +58,18 @@ def is_scalar(value: Any) -> bool:
     )
 
 
-def _declare_parameter(name: str, default: Any) -> Parameter:
+def _declare_parameter(name: str, label: str, default: Any) -> Parameter:
     kind = type(default) if type(default) in (bool, int, float) else str
     slider = None
     if kind is int:
         slider = (min(default, 1), min(max(4 * default, 10), 10**9))
     elif kind is float:
         slider = (default / 100, default * 100) if default > 0 else (default, 1)
-    is_advanced = kind is bool or bool(_SOLVER_PARAMETERS.fullmatch(name))
+    is_rare = kind is bool or default is None or bool(_SOLVER_PARAMETERS.fullmatch(name))
+    is_advanced = is_rare and not _HYPERPARAMETERS.fullmatch(name)
     help_text = f"The parameter {name} of the plug-in's estimator."
     return PluginParameter(
-        name, name, kind, default, help_text, slider=slider, advanced=is_advanced
+        name, label, kind, default, help_text, slider=slider, advanced=is_advanced
     )
 
 
@@ -78,10 +80,18 @@ def declare_parameters(factory: Callable[[], Any]) -> dict[str, Parameter]:
     except Exception:  # `get_params` is optional, and training reports a failing factory.
         return {}
     values = {name: v.item() if isinstance(v, np.generic) else v for name, v in values.items()}
-    return {
-        name: _declare_parameter(name, value)
+    # A label omits the name of the pipeline step, unless two steps share the parameter.
+    labels = {
+        name: name.rpartition("__")[2]
         for name, value in values.items()
-        if is_scalar(value) and not (_EXCLUDED.fullmatch(name) or _RESERVED.fullmatch(name))
+        if is_scalar(value)
+        and value != "deprecated"
+        and not (_EXCLUDED.fullmatch(name) or _RESERVED.fullmatch(name))
+    }
+    counts = Counter(labels.values())
+    return {
+        name: _declare_parameter(name, label if counts[label] == 1 else name, values[name])
+        for name, label in labels.items()
     }
 
 
