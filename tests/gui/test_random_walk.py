@@ -135,7 +135,11 @@ class RandomUser:
             state.push_undo_step("Nothing", int, int)
             if key == "redo":
                 state.undo()
+        elif key.endswith("_step") and not action.isEnabled():
+            self.window.panels.toggle_presentation()
         elif not action.isEnabled():
+            if self.window.panels.is_presenting:
+                self.window.panels.toggle_presentation()
             self.window.show_page("faces" if key == "primary_action" else "scatter")
             state.train()
         action.trigger()

@@ -72,9 +72,8 @@ class AppState:
         self.visible_people_changed: Signal = Event()
         self.selection_changed: Signal = Event()
         self.records_changed: Signal = Event()
-        self.pins_changed = self.runs_changed = self.records_changed
+        self.runs_changed = self.records_changed
         self.path_used: Event[Path] = Event()
-        self.plugins_changed: Signal = Event()
         self.networks_changed: Signal = Event()
         self.people_renamed: Event[dict[str, str]] = Event()
         self.status_posted: Event[str] = Event()

@@ -130,11 +130,11 @@ def _create_section_action(index: int, section: Section) -> ActionSpec:
 
 def _create_command_action(page_key: str, command: PageCommand) -> ActionSpec:
     return ActionSpec(
-        ".".join([page_key, command.method, *map(str, command.arguments)]),
+        f"{page_key}.{command.method}",
         command.title,
         command.menu,
         "pages",
-        lambda context: context.call_page_method(page_key, command.method, *command.arguments),
+        lambda context: context.call_page_method(page_key, command.method),
         (command.shortcut,) if command.shortcut else (),
         command.icon,
         _has_dataset,

@@ -51,7 +51,7 @@ class MessageBar(QWidget):
         super().__init__()
         self.setAccessibleName("Messages")
         self._messages: list[_Message] = []
-        self._model_texts: set[str] = set()
+        self.model_texts: set[str] = set()
         self._layout = create_column(spacing=4)
         self.setLayout(self._layout)
         self.hide()
@@ -65,8 +65,8 @@ class MessageBar(QWidget):
 
     def set_model_notices(self, notices: Collection[Notice]) -> None:
         """Show each notice about the model once, and withdraw those that no longer hold."""
-        previous_texts, self._model_texts = self._model_texts, {each.text for each in notices}
-        for text in previous_texts - self._model_texts:
+        previous_texts, self.model_texts = self.model_texts, {each.text for each in notices}
+        for text in previous_texts - self.model_texts:
             self.dismiss(text)
         for notice in notices:
             if notice.text not in previous_texts:
@@ -91,7 +91,7 @@ class MessageBar(QWidget):
         self.dismiss("error")
 
     def dismiss_all(self) -> None:
-        self._model_texts.clear()
+        self.model_texts.clear()
         for message in list(self._messages):
             self.remove(message)
 

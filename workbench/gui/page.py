@@ -72,7 +72,6 @@ class Page(QStackedWidget):
 
     observed_events: tuple[str, ...] = ("trial_changed",)
     panel_parts: tuple[str, ...] = ("split", "recipes", "form")
-    shows_side_panel = True
     needs_images = False
     shows_people_list = False
     builds_during_training = False  # Requires a `build` that reads neither dataset nor trial.

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class PageCommand:
-    """A menu entry that shows the page and calls `page.<method>(*arguments)`."""
+    """A menu entry that shows the page and calls `page.<method>()`."""
 
     title: str
     method: str
     menu: str = "Run"
     shortcut: str = ""
     icon: str = ""
-    arguments: tuple[object, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -64,11 +64,7 @@ class PanelLayout(QWidget):
         page = self._page_area.page
         if page is None or self.is_presenting:
             return False
-        return (
-            page.shows_people_list
-            if key == "people_list"
-            else bool(page.panel_parts) and page.shows_side_panel
-        )
+        return page.shows_people_list if key == "people_list" else bool(page.panel_parts)
 
     def is_shown(self, key: str) -> bool:
         keys = [each for each in self._panels if self.is_available(each) and self._is_enabled[each]]

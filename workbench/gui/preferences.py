@@ -6,7 +6,6 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.jobs import JobScope
 from workbench.app.state import AppState
 from workbench.detection.cache import clear_cache, describe_cache
@@ -92,7 +91,10 @@ def load_plugin_files(state: AppState, paths: list[Path]) -> None:
             state.post_notice(failure)
         new_names = sorted({*METHODS, *FEATURE_SETS} - known_names)
         if new_names or paths:
-            state.get_shared(RecipeSet).reload_plugins()
+            previous = state.recipe
+            state.set_recipe(previous.changed())  # A recipe holds the hashes of its plug-ins' code.
+            if state.recipe != previous:
+                state.reload_networks()
         if paths:
             state.post_status(f"Loaded {', '.join(new_names) or paths[0].name}.")
 

@@ -106,7 +106,7 @@ class RecipeForm(Form):
         if recipe.declarations.get(setting.name) != setting:
             return  # A box that was just hidden reports on focus loss.
         if setting.name == "method" and recipe_set.selected_key == recipe.method:
-            recipe_set.select_method(get_value())
+            recipe_set.select_row(get_value())
             return
         changes = {setting.name: get_value()}
         if setting.name == "kernel" and recipe.kernel:

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QListWidget, QListWidgetItem, QMenu, QWidget
 
 from workbench.app.experiments.recipe_set import RecipeRow, RecipeSet
 from workbench.app.state import AppState
+from workbench.app.workspace import Pin
 from workbench.gui import dialogs, theme
 from workbench.gui.page import PageHost
 from workbench.gui.widgets.controls import (
@@ -29,8 +30,9 @@ _MAX_VISIBLE_ROWS = 9
 def _format_row(row: RecipeRow, reference: Recipe) -> str:
     """Name the method, its changed parameters, and the input where it is not `reference`'s."""
     recipe, kernel = row.recipe, row.recipe.kernel
+    title = row.pin.title if row.pin else ""
     if recipe.missing_plugins:
-        return f"{row.title or recipe.title} (plug-in not loaded)"
+        return f"{title or recipe.title} (plug-in not loaded)"
     phrases = [recipe.title, KERNELS[kernel]] if kernel else [recipe.title]
     if recipe.features != reference.features:
         phrases.append(recipe.features_title)
@@ -39,7 +41,7 @@ def _format_row(row: RecipeRow, reference: Recipe) -> str:
         usual = recipe.declarations[name].default if is_parameter else getattr(reference, name)
         if value != usual and name not in ("method", "features", kernel and "kernel"):
             phrases.append(f"{name.replace('_', ' ')} {format_value(value)}")
-    return row.title or ", ".join(phrases)
+    return title or ", ".join(phrases)
 
 
 class RecipeList(QWidget):
@@ -98,8 +100,7 @@ class RecipeList(QWidget):
         item.setText(_format_row(row, self._rows[0].recipe))
         item.setToolTip(format_tooltip(row.recipe.describe()))
         item.setSizeHint(QSize(1, self.fontMetrics().height() + 6))
-        is_pin = isinstance(row.key, int)
-        item.setIcon(theme.get_icon("mdi6.pin-outline", "muted") if is_pin else QIcon())
+        item.setIcon(theme.get_icon("mdi6.pin-outline", "muted") if row.pin else QIcon())
         state = Qt.CheckState.Checked if row.is_compared else Qt.CheckState.Unchecked
         item.setData(Qt.ItemDataRole.CheckStateRole, state if self._shows_checks else None)
 
@@ -118,12 +119,13 @@ class RecipeList(QWidget):
 
     def _fill_menu(self) -> None:
         recipes, key = self._recipe_set, self._recipe_set.selected_key
+        pin = self._rows[self._list.currentRow()].pin
 
         def add_entry(title: str, run: Callable[[], object], is_enabled: bool = True) -> None:
             self._menu.addAction(title, partial(self._host.run_action, run)).setEnabled(is_enabled)
 
         self._menu.clear()
-        add_entry("Rename pin…", self._rename_pin, isinstance(key, int))
+        add_entry("Rename pin…", lambda: pin and self._rename_pin(pin), pin is not None)
         add_entry("Remove", partial(recipes.remove_row, key), key not in PAPER_METHODS)
         self._menu.addSeparator()
         if self._shows_checks:
@@ -135,9 +137,7 @@ class RecipeList(QWidget):
         add_entry("Use the papers' settings", partial(recipes.reset_methods, uses_papers=True))
         add_entry("Use the default settings", partial(recipes.reset_methods, uses_papers=False))
 
-    def _rename_pin(self) -> None:
-        row = self._rows[self._list.currentRow()]
-        prompt = f"Name for {truncate_text(row.recipe.describe(), 70)}:"
-        title = dialogs.ask_text(self, "Rename pin", prompt, row.title)
-        if title and isinstance(row.key, int):
-            self._recipe_set.rename_pin(row.key, title)
+    def _rename_pin(self, pin: Pin) -> None:
+        prompt = f"Name for {truncate_text(pin.recipe.describe(), 70)}:"
+        if title := dialogs.ask_text(self, "Rename pin", prompt, pin.title):
+            self._recipe_set.rename_pin(pin.id, title)

@@ -128,7 +128,9 @@ class MainWindow(QMainWindow):
         self._camera_indicator.setVisible(is_active)
 
     def _on_page_changed(self) -> None:
-        self.state.set_page_key(self.page_area.page_key)
+        key = self.page_area.page_key
+        # Storing the default would load pydantic before the first plot.
+        self.state.set_page_key("" if key == DEFAULT_PAGE_KEY else key)
 
     def _on_panels_changed(self) -> None:
         for bar in (self.menuBar(), self.action_bars.toolbar):
@@ -139,7 +141,7 @@ class MainWindow(QMainWindow):
     def _on_document_opened(self) -> None:
         self.messages.dismiss_all()
         if self.page_area.page:
-            self.state.set_page_key(self.page_area.page_key)
+            self._on_page_changed()
         # Deferred, so that the page finds the state complete.
         QTimer.singleShot(0, self, self._offer_recovery)
 
@@ -175,7 +177,11 @@ class MainWindow(QMainWindow):
                 notices.append(Notice(result.fallback_notice, "Retry", state.reload_networks))
             if recognizer:
                 retry = None if recognizer.verifier.uses_embedding else state.reload_networks
-                notices += [Notice(text, "Retry", retry) for text in recognizer.notices]
+                is_current = recognizer is state.current_recognizer
+                texts = [
+                    t for t in recognizer.notices if is_current or t in self.messages.model_texts
+                ]
+                notices += [Notice(text, "Retry", retry) for text in texts]
         self.messages.set_model_notices(notices)
 
     def _update_title(self) -> None:

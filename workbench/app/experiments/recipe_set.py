@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from workbench.app.events import Event
 from workbench.app.state import AppState
@@ -30,25 +31,20 @@ VARIATIONS: dict[Variation, str] = {
 _DATASET_SETTINGS = ("finder", "seed", "false_accept")
 _INPUT_SETTINGS = tuple(name for name in GENERAL_SETTINGS if name != "method")
 
-type RowKey = str | int  # A method's name, or a pin's index.
-
 
 @dataclass(frozen=True)
 class RecipeRow:
-    """`title` is a pin's custom title, or ""."""
+    """`key` is a method's name or the id of `pin`."""
 
-    key: RowKey
+    key: str
     recipe: Recipe
-    title: str
+    pin: Pin | None
     is_compared: bool
 
 
 def _copy_settings(source: Recipe, target: Recipe, names: Iterable[str]) -> Recipe:
     """Unlike `Recipe.changed`, this accepts a plug-in that is not loaded."""
-    settings = {name: getattr(source, name) for name in names}
-    if all(getattr(target, name) == value for name, value in settings.items()):
-        return target
-    return Recipe.from_dict(target.as_dict() | settings)
+    return Recipe.from_dict(target.as_dict() | {name: getattr(source, name) for name in names})
 
 
 class RecipeSet:
@@ -61,74 +57,71 @@ class RecipeSet:
         self._state = state
         self.changed: Event[*tuple[()]] = Event()
         self.variation: Variation = None
-        self._selected_pin: int | None = None
-        self._excluded_keys: set[RowKey] = set()
-        self._method_recipes: tuple[Recipe, ...] = ()
+        self._selected_pin_id: str | None = None
+        self._excluded_keys: set[str] = set()
         state.document_opened.connect(self._on_document_opened)
         state.settings_changed.connect(self._store_selected_row)
-        state.pins_changed.connect(self._on_pins_changed)
+        state.dataset_changed.connect(self._check_selected_pin)
+        state.records_changed.connect(self._check_selected_pin)
 
     def _on_document_opened(self) -> None:
+        state = self._state
         self._excluded_keys.clear()
-        self._selected_pin = None
-        if self._method_recipes and self._state.recipe not in self._method_recipes:
-            self._selected_pin = self._find_pin(self._state.recipe)
+        is_pin_selected = state.method_recipes and state.recipe not in state.method_recipes
+        self._selected_pin_id = self._find_current_pin() if is_pin_selected else None
 
-    def _on_pins_changed(self) -> None:
-        index = self._selected_pin
-        if index is not None and self._get_pin_recipes()[index : index + 1] != [self._state.recipe]:
-            # A merge with another program's changes has moved or removed the selected pin.
-            self._selected_pin = self._find_pin(self._state.recipe)
+    def _check_selected_pin(self) -> None:
+        """A merge with another program's changes can alter the pin or the recipe."""
+        pin_id = self._selected_pin_id
+        if pin_id and self._get_pin_recipes().get(pin_id) != self._state.recipe:
+            self._selected_pin_id = None
         self.changed.emit()
 
-    def _get_pin_recipes(self) -> list[Recipe]:
-        current = self._state.recipe
-        return [_copy_settings(current, pin.recipe, _DATASET_SETTINGS) for pin in self._state.pins]
+    def _get_pin_recipes(self) -> dict[str, Recipe]:
+        current, pins = self._state.recipe, self._state.pins
+        return {pin.id: _copy_settings(current, pin.recipe, _DATASET_SETTINGS) for pin in pins}
 
-    def _find_pin(self, recipe: Recipe) -> int | None:
-        recipes = self._get_pin_recipes()
-        return recipes.index(recipe) if recipe in recipes else None
+    def _find_current_pin(self) -> str | None:
+        pairs = self._get_pin_recipes().items()
+        return next((key for key, recipe in pairs if recipe == self._state.recipe), None)
 
     def _get_method_rows(self) -> dict[str, Recipe]:
         current = self._state.recipe
-        stored = {recipe.method: recipe for recipe in self._method_recipes}
+        stored = {recipe.method: recipe for recipe in self._state.method_recipes}
         recipes = {name: stored.get(name) or Recipe(method=name) for name in PAPER_METHODS} | stored
         shared_names: Iterable[str] = _DATASET_SETTINGS
-        if self._selected_pin is None:
+        if self._selected_pin_id is None:
             recipes[current.method], shared_names = current, _INPUT_SETTINGS
         return {name: _copy_settings(current, r, shared_names) for name, r in recipes.items()}
 
     def _store_selected_row(self) -> None:
-        state, index = self._state, self._selected_pin
-        if index is None:
-            self._method_recipes = tuple(self._get_method_rows().values())
-        elif self._get_pin_recipes()[index] != state.recipe:
-            self._replace_pin(index, replace(state.pins[index], recipe=state.recipe))
+        state, pin_id = self._state, self._selected_pin_id
+        if pin_id and self._get_pin_recipes().get(pin_id) != state.recipe:
+            self._update_pin(pin_id, recipe=state.recipe)
+        # Storing the defaults would load pydantic before the first plot.
+        if state.method_recipes or pin_id or state.recipe.get_changes():
+            state.set_method_recipes(self._get_method_rows().values())
         self.changed.emit()
 
-    def _replace_pin(self, index: int, pin: Pin) -> None:
+    def _update_pin(self, pin_id: str, **changes: Any) -> None:
         pins = self._state.pins
-        self._state.set_pins([*pins[:index], pin, *pins[index + 1 :]])
+        self._state.set_pins(replace(pin, **changes) if pin.id == pin_id else pin for pin in pins)
 
     # Reading
 
     @property
-    def selected_key(self) -> RowKey:
-        return self._state.recipe.method if self._selected_pin is None else self._selected_pin
+    def selected_key(self) -> str:
+        return self._selected_pin_id or self._state.recipe.method
 
     def get_rows(self) -> list[RecipeRow]:
-        recipes: dict[RowKey, Recipe] = {}
-        recipes.update(self._get_method_rows().items())
-        recipes.update(enumerate(self._get_pin_recipes()))
+        pins = {pin.id: pin for pin in self._state.pins}
+        recipes = self._get_method_rows() | self._get_pin_recipes()
         recipes[self.selected_key] = self._state.recipe
         return [
             RecipeRow(
-                key,
-                recipe,
-                self._state.pins[key].title if isinstance(key, int) else "",
-                key not in self._excluded_keys and not recipe.missing_plugins,
+                key, r, pins.get(key), key not in self._excluded_keys and not r.missing_plugins
             )
-            for key, recipe in recipes.items()
+            for key, r in recipes.items()
         ]
 
     def get_recipe(self, method: str) -> Recipe:
@@ -147,7 +140,7 @@ class RecipeSet:
         recipes: dict[Recipe, str] = {}
         for row in self.get_rows():
             if row.is_compared and not recipes.get(row.recipe):
-                recipes[row.recipe] = row.title
+                recipes[row.recipe] = row.pin.title if row.pin else ""
         recipes = recipes or {self._state.recipe: ""}
         if self.variation is None or not includes_variation:
             return recipes
@@ -160,20 +153,18 @@ class RecipeSet:
 
     # Selecting and comparing
 
-    def select_row(self, key: RowKey) -> None:
+    def select_row(self, key: str) -> None:
         """Make a row the current recipe. An unlisted method gets a row."""
-        recipe = self._get_pin_recipes()[key] if isinstance(key, int) else self.get_recipe(key)
-        self._selected_pin = key if isinstance(key, int) else None
+        pin_recipe = self._get_pin_recipes().get(key)
+        recipe = pin_recipe or self.get_recipe(key)
+        self._selected_pin_id = key if pin_recipe else None
         self._state.set_recipe(recipe)
-
-    def select_method(self, method: str) -> None:
-        self.select_row(method)
 
     def set_variation(self, variation: Variation) -> None:
         self.variation = variation
         self.changed.emit()
 
-    def set_compared_keys(self, keys: Collection[RowKey]) -> None:
+    def set_compared_keys(self, keys: Collection[str]) -> None:
         """Compare the rows in `keys`, or for none, the selected row."""
         keys = keys or [self.selected_key]
         self._excluded_keys = {row.key for row in self.get_rows() if row.key not in keys}
@@ -184,7 +175,7 @@ class RecipeSet:
 
     def compare_methods(self, methods: Collection[str]) -> None:
         added = {method: self.get_recipe(method) for method in methods}
-        self._method_recipes = tuple((self._get_method_rows() | added).values())
+        self._state.set_method_recipes((self._get_method_rows() | added).values())
         self.set_compared_keys(methods)
 
     def compare_kernels(self) -> None:
@@ -205,20 +196,9 @@ class RecipeSet:
             elif not recipe.missing_plugins:
                 kept_names = (name for name in _INPUT_SETTINGS if name != "mirror")
                 rows[method] = _copy_settings(recipe, Recipe(method=method), kept_names)
-        self._method_recipes = tuple(rows.values())
+        self._state.set_method_recipes(rows.values())
         current = self._state.recipe
-        self._state.set_recipe(rows[current.method] if self._selected_pin is None else current)
-
-    def reload_plugins(self) -> None:
-        """Bind every row to the plug-ins' present code, and train again if that has changed."""
-        state, index = self._state, self._selected_pin
-        previous = state.recipe
-        self._method_recipes = tuple(recipe.changed() for recipe in self._method_recipes)
-        state.set_pins(replace(pin, recipe=pin.recipe.changed()) for pin in state.pins)
-        self._selected_pin = index
-        state.set_recipe(previous.changed())
-        if state.recipe != previous:
-            state.reload_networks()
+        self._state.set_recipe(current if self._selected_pin_id else rows[current.method])
 
     def _add_pins(self, recipes: Collection[Recipe]) -> None:
         pins = self._state.pins
@@ -227,24 +207,19 @@ class RecipeSet:
         self._state.set_pins([*pins, *(Pin("", recipe) for recipe in recipes)])
 
     def pin_current_recipe(self) -> None:
-        if self._find_pin(self._state.recipe) is None:
+        if self._find_current_pin() is None:
             self._add_pins([self._state.recipe])
         self._state.post_status("Pinned a copy. Change the settings to compare the two.")
 
-    def rename_pin(self, index: int, title: str) -> None:
-        self._replace_pin(index, replace(self._state.pins[index], title=title))
+    def rename_pin(self, pin_id: str, title: str) -> None:
+        self._update_pin(pin_id, title=title)
 
-    def remove_row(self, key: RowKey) -> None:
+    def remove_row(self, key: str) -> None:
         """Remove a pin, or the row of a method other than the five."""
+        state = self._state
         if key == self.selected_key:
             self.select_row(PAPER_METHODS[0])
-        if isinstance(key, str):
-            self._method_recipes = tuple(r for r in self._method_recipes if r.method != key)
-            self._excluded_keys.discard(key)
-            self.changed.emit()
-            return
-        self._excluded_keys = {
-            each - (each > key) if isinstance(each, int) else each
-            for each in self._excluded_keys - {key}
-        }
-        self._state.set_pins(pin for index, pin in enumerate(self._state.pins) if index != key)
+        self._excluded_keys.discard(key)
+        state.set_method_recipes(each for each in state.method_recipes if each.method != key)
+        state.set_pins(pin for pin in state.pins if pin.id != key)
+        self.changed.emit()
