@@ -173,7 +173,7 @@ def test_merged_split_and_dismissed_groups_last_until_undone(log):
         ([{}, {}], [(None, None, 0, 0.5)]),
         ([{}], []),
         ([{}, {}, {}, {"name": "Ann"}], [(None, None, 0, 1.5), ("Ann", None, 1.5, 1.5)]),
-        ([*[{"defect": "Come closer"}] * 5, {"name": "Ann"}], [("Ann", None, 0, 2.5)]),
+        ([*[{"quality": 0.2}] * 5, {"name": "Ann"}], [("Ann", None, 0, 2.5)]),
         (
             [{"name": "Ann"}, {"name": "Ann", "live_probability": 0}],
             [("Ann", None, 0, 0.5), ("Ann", False, 0.5, 0.5)],

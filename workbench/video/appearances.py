@@ -18,7 +18,6 @@ from workbench.utils.errors import WorkbenchError
 from workbench.video.samples import (
     MIN_FACE_SIZE,
     SCORED_SAMPLE_COUNT,
-    STRICT_MARGIN,
     FaceSample,
     compute_descriptor,
     compute_link_margins,
@@ -367,7 +366,7 @@ class AppearanceLog:
             margins = compute_link_margins(self._model, descriptors, descriptor)
             group_ids, indices = np.unique([m.group_id or 0 for m in members], return_inverse=True)
             means = np.bincount(indices, margins) / np.bincount(indices)
-            if means.max() >= STRICT_MARGIN:
+            if means.max() > 0:
                 return int(group_ids[means.argmax()])
             if current_id in group_ids:
                 return next(self._group_ids)

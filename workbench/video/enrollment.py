@@ -9,7 +9,6 @@ import numpy as np
 from workbench.recognition.open_set.similarity import SimilarityModel
 from workbench.utils.arrays import Array
 from workbench.video.samples import (
-    STRICT_MARGIN,
     FaceSample,
     compute_descriptor,
     compute_link_margins,
@@ -101,7 +100,7 @@ class GuidedEnrollment:
             if (
                 reference is not None
                 and reference.shape == descriptor.shape
-                and compute_link_margins(model, [reference], descriptor) > STRICT_MARGIN
+                and compute_link_margins(model, [reference], descriptor) > 0
             ):
                 return face
         return None

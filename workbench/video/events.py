@@ -8,6 +8,8 @@ from workbench.video.appearances import Appearance, AppearanceLog
 # An unknown face enters after a delay, so that one that is about to be named enters only once.
 UNKNOWN_DELAY, POOR_VIEW_DELAY = 1.0, 10.0
 
+_GOOD_QUALITY = 0.5
+
 
 @dataclass(frozen=True)
 class PresenceEvent:
@@ -65,7 +67,7 @@ class EventDetector:
         return events
 
     def _update_due_time(self, appearance: Appearance) -> float:
-        delay = POOR_VIEW_DELAY if appearance.samples[0].defect else UNKNOWN_DELAY
+        delay = POOR_VIEW_DELAY if appearance.samples[0].quality < _GOOD_QUALITY else UNKNOWN_DELAY
         due_time = appearance.end + delay
         due_time = min(due_time, self._due_times.get(appearance.track_id, due_time))
         self._due_times[appearance.track_id] = due_time

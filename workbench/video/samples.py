@@ -24,7 +24,6 @@ from workbench.utils.errors import WorkbenchError
 MAX_SAMPLE_COUNT = 10
 SCORED_SAMPLE_COUNT = 5
 MIN_FACE_SIZE = 20
-STRICT_MARGIN = 1.5
 
 _FACE_CENTER = slice(36, 100), slice(18, 74)  # The eyes, nose and mouth of a portrait.
 _MIN_GOOD_WIDTH, _PORTRAIT_FACE_WIDTH = 48, 80
@@ -32,6 +31,7 @@ _MIN_BRIGHTNESS, _MAX_BRIGHTNESS = 45, 230
 _MIN_SHARPNESS = 1.9  # Sharp webcam faces measure 2.2 to 3, and motion-blurred ones 1.8.
 _FULL_DETECTION_SCORE = 0.9  # A hand over the face lowers the score, and raises the sharpness.
 _MIN_RELATIVE_QUALITY = 0.6
+_LINK_MARGIN = 1.0  # In impostor deviations: lookalikes at one camera pass the photos' threshold.
 _MIN_LIVE_PROBABILITY = 0.1  # Prints measure about 0.01 at most, and people 0.4 at least.
 
 
@@ -141,7 +141,9 @@ def compute_link_margins(
     model: SimilarityModel, others: Sequence[Array], descriptor: Array
 ) -> Array:
     """Return by how many impostor deviations each of `others` passes as `descriptor`'s person."""
-    return (np.array(others) @ descriptor - model.link_threshold) / model.statistics.std
+    return (
+        np.array(others) @ descriptor - model.link_threshold
+    ) / model.statistics.std - _LINK_MARGIN
 
 
 def compute_live_probability(samples: Sequence[FaceSample]) -> float | None:

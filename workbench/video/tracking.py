@@ -23,7 +23,6 @@ from workbench.utils.parallel import limit_blas_threads
 from workbench.video.liveness import LivenessClassifier
 from workbench.video.motion import TemplateMatcher
 from workbench.video.samples import (
-    STRICT_MARGIN,
     FaceSample,
     compute_descriptor,
     compute_link_margins,
@@ -46,7 +45,8 @@ _MAX_SAMPLES_PER_FRAME = 4
 _MAX_TRACK_COUNT = 100
 _MIN_IOU = 0.3
 _CACHE_BYTES = 2**24
-_POOR_VIEW_TOLERANCE = 5.0  # In impostor deviations, at a quality of 0.
+# The impostor deviations by which a far worse view at the same position may miss the threshold.
+_POOR_VIEW_TOLERANCE = 4.0
 _CERTAIN_PHOTO_PROBABILITY = 0.02
 
 _track_ids = itertools.count(1)
@@ -146,16 +146,17 @@ class _Track:
             landmarks=None if landmarks is None else landmarks + offset,
         )
 
-    def resume_track(self, earlier: _Track) -> None:
-        """Take over the id, the samples and the name of `earlier`."""
-        if self.is_confirmed:
-            self.merged_ids |= {self.track_id}
-        self.merged_ids |= earlier.merged_ids
-        self.concurrent_ids |= earlier.concurrent_ids
-        self.track_id, self.start = earlier.track_id, min(self.start, earlier.start)
-        self.sample_count += earlier.sample_count
-        self.samples = select_samples((*earlier.samples, *self.samples))
-        self.identification = earlier.identification if earlier.name else self.identification
+    def merge_track(self, other: _Track) -> None:
+        """Take over the samples of `other`, and the id and name of whichever began first."""
+        first, second = sorted((other, self), key=lambda track: track.track_id)
+        if second.is_confirmed:
+            self.merged_ids |= {second.track_id}
+        self.merged_ids |= other.merged_ids
+        self.concurrent_ids |= other.concurrent_ids
+        self.track_id, self.start = first.track_id, first.start
+        self.identification = first.identification if first.name else second.identification
+        self.sample_count += other.sample_count
+        self.samples = select_samples((*other.samples, *self.samples))
 
     def create_tracked_face(self, frame: Frame) -> TrackedFace:
         return TrackedFace(
@@ -324,22 +325,21 @@ class FaceTracker:
         if classifier := self.liveness_classifier:
             probability = classifier.compute_probability(image, detection.box)
             sample = replace(sample, live_probability=probability)
-        if track.is_confirmed and self._compute_match(track.samples, [sample], True) < 0:
+        if track.is_confirmed and self._compute_margin(track.samples, [sample], 1) < 0:
             track.is_visible = False
             track = self._start_track(frame, detection)
         track.sample, track.sampled_at = sample, frame.time
         track.sample_count += 1
         track.samples = select_samples((*track.samples, sample))
         self._identify_track(track)
-        while earlier := self._find_earlier_track(track):
-            self._tracks.remove(earlier)
-            for other in self._tracks:
-                if track.track_id in other.concurrent_ids:
-                    other.concurrent_ids = other.concurrent_ids - {track.track_id} | {
-                        earlier.track_id
-                    }
-            track.resume_track(earlier)
+        while hidden := self._find_hidden_track(track):
+            self._tracks.remove(hidden)
+            previous_ids = {track.track_id, hidden.track_id}
+            track.merge_track(hidden)
             self._identify_track(track)
+            for other in self._tracks:
+                if other.concurrent_ids & previous_ids:
+                    other.concurrent_ids = other.concurrent_ids - previous_ids | {track.track_id}
 
     def _identify_track(self, track: _Track) -> None:
         track.identification = (
@@ -348,30 +348,35 @@ class FaceTracker:
             else None
         )
 
-    def _compute_match(
-        self, earlier: Sequence[FaceSample], later: Sequence[FaceSample], is_same_position: bool
+    def _compute_margin(
+        self, earlier: Sequence[FaceSample], later: Sequence[FaceSample], continuity: int
     ) -> float:
-        """Return a margin that is positive if both sets of samples show one face."""
+        """Return a margin that is positive if both sets of samples show one face.
+
+        `continuity` is 0 at different positions, 1 at the same one, and 2 if the face is known
+        there both before and after the other set.
+        """
         if _has_liveness_changed(earlier, later):
             return -math.inf
         descriptors = [compute_descriptor(earlier)], compute_descriptor(later)
-        margin = compute_link_margins(self.similarity_model, *descriptors)[0] - STRICT_MARGIN
-        quality = min(earlier[0].quality, later[0].quality)
-        return margin + is_same_position * _POOR_VIEW_TOLERANCE * (1 - quality)
+        worse, better = sorted((earlier[0].quality, later[0].quality))
+        tolerance = continuity * _POOR_VIEW_TOLERANCE * (1 - worse / better)
+        return compute_link_margins(self.similarity_model, *descriptors)[0] + tolerance
 
-    def _find_earlier_track(self, track: _Track) -> _Track | None:
-        """Return the hidden track that matches `track` best, or has its name."""
-        best_track, best_margin = None, 0.0
+    def _find_hidden_track(self, track: _Track) -> _Track | None:
+        """Return the hidden track that has the name of `track`, or else matches it best."""
+        margins = {}
         for other in self._tracks:
             if other.is_visible or not other.samples or other.track_id in track.concurrent_ids:
                 continue
-            is_same_position = bool(other.compute_overlap(track.detection))
-            margin = self._compute_match(other.samples, track.samples, is_same_position)
-            if track.name and track.name == other.name and math.isfinite(margin):
-                margin = math.inf
-            if margin > best_margin:
-                best_track, best_margin = other, margin
-        return best_track
+            continuity = (
+                1 + (other.start > track.start) if other.compute_overlap(track.detection) else 0
+            )
+            margin = self._compute_margin(other.samples, track.samples, continuity)
+            has_same_name = track.name and track.name == other.name and margin > -math.inf
+            if margin > 0 or has_same_name:
+                margins[other] = math.inf if has_same_name else margin
+        return max(margins, key=margins.__getitem__, default=None)
 
     def _expire_tracks(self) -> None:
         for track in self._tracks:
