@@ -100,7 +100,7 @@ def create_sample(image: Array, detection: Detection, face: Face, descriptor: Ar
         * min(sharpness / (1.5 * _MIN_SHARPNESS), 1)
         * min(detection.score / _FULL_DETECTION_SCORE, 1) ** 6
         * (1 if can_enroll else 0.25)
-        / (1 + (yaw / 0.5) ** 2)
+        / (1 + (yaw / 0.35) ** 2)
     )
     defect = next(filter(defects.get, defects), "")
     return FaceSample(face, descriptor, box, max(quality, 1e-3), defect, bool(can_enroll))

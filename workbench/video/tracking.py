@@ -45,8 +45,8 @@ _MAX_SAMPLES_PER_FRAME = 4
 _MAX_TRACK_COUNT = 100
 _MIN_IOU = 0.3
 _CACHE_BYTES = 2**24
-# The impostor deviations by which a far worse view at the same position may miss the threshold.
-_POOR_VIEW_TOLERANCE = 4.0
+# In impostor deviations: the most by which a profile or a covered face may miss the threshold.
+_POOR_VIEW_TOLERANCE = 5.0
 _CERTAIN_PHOTO_PROBABILITY = 0.02
 
 _track_ids = itertools.count(1)
@@ -116,6 +116,7 @@ class _Track:
     sample_count: int = 0
     sample: FaceSample | None = None
     samples: tuple[FaceSample, ...] = ()
+    chain_end: tuple[FaceSample, ...] = ()  # The latest sample that matched with no tolerance.
     identification: Identification | None = None
     merged_ids: frozenset[int] = frozenset()
     concurrent_ids: frozenset[int] = frozenset()
@@ -153,7 +154,7 @@ class _Track:
             self.merged_ids |= {second.track_id}
         self.merged_ids |= other.merged_ids
         self.concurrent_ids |= other.concurrent_ids
-        self.track_id, self.start = first.track_id, first.start
+        self.track_id, self.start, self.chain_end = first.track_id, first.start, first.chain_end
         self.identification = first.identification if first.name else second.identification
         self.sample_count += other.sample_count
         self.samples = select_samples((*other.samples, *self.samples))
@@ -325,21 +326,33 @@ class FaceTracker:
         if classifier := self.liveness_classifier:
             probability = classifier.compute_probability(image, detection.box)
             sample = replace(sample, live_probability=probability)
-        if track.is_confirmed and self._compute_margin(track.samples, [sample], 1) < 0:
+        if track.samples and (
+            _has_liveness_changed(track.samples, [sample])
+            or not self._is_same_face(track, [sample], support=1)
+        ):
             track.is_visible = False
             track = self._start_track(frame, detection)
         track.sample, track.sampled_at = sample, frame.time
         track.sample_count += 1
         track.samples = select_samples((*track.samples, sample))
+        track.chain_end = track.chain_end or (sample,)
         self._identify_track(track)
-        while hidden := self._find_hidden_track(track):
-            self._tracks.remove(hidden)
-            previous_ids = {track.track_id, hidden.track_id}
-            track.merge_track(hidden)
-            self._identify_track(track)
-            for other in self._tracks:
-                if other.concurrent_ids & previous_ids:
-                    other.concurrent_ids = other.concurrent_ids - previous_ids | {track.track_id}
+        self._merge_hidden_tracks(track)
+        if self._is_match(track.chain_end, [sample]) or self._is_match(track.samples, [sample]):
+            track.chain_end = (sample,)
+
+    def _merge_hidden_tracks(self, track: _Track) -> None:
+        for hidden in sorted(self._tracks, key=lambda each: each.start):
+            if not hidden.is_visible and hidden.samples and self._can_merge(hidden, track):
+                self._tracks.remove(hidden)
+                previous_ids = {track.track_id, hidden.track_id}
+                track.merge_track(hidden)
+                self._identify_track(track)
+                for other in self._tracks:
+                    if other.concurrent_ids & previous_ids:
+                        other.concurrent_ids = other.concurrent_ids - previous_ids | {
+                            track.track_id
+                        }
 
     def _identify_track(self, track: _Track) -> None:
         track.identification = (
@@ -348,35 +361,36 @@ class FaceTracker:
             else None
         )
 
-    def _compute_margin(
-        self, earlier: Sequence[FaceSample], later: Sequence[FaceSample], continuity: int
-    ) -> float:
-        """Return a margin that is positive if both sets of samples show one face.
+    def _is_match(
+        self, first: Sequence[FaceSample], second: Sequence[FaceSample], tolerance: float = 0
+    ) -> bool:
+        descriptors = [compute_descriptor(first)], compute_descriptor(second)
+        return compute_link_margins(self.similarity_model, *descriptors)[0] + tolerance > 0
 
-        `continuity` is 0 at different positions, 1 at the same one, and 2 if the face is known
-        there both before and after the other set.
+    def _is_same_face(self, track: _Track, samples: Sequence[FaceSample], support: int) -> bool:
+        """Return whether `samples` show the face of `track`, despite a difference in quality.
+
+        `support` counts the other evidence. A chain of matching samples adds one to it.
         """
-        if _has_liveness_changed(earlier, later):
-            return -math.inf
-        descriptors = [compute_descriptor(earlier)], compute_descriptor(later)
-        worse, better = sorted((earlier[0].quality, later[0].quality))
-        tolerance = continuity * _POOR_VIEW_TOLERANCE * (1 - worse / better)
-        return compute_link_margins(self.similarity_model, *descriptors)[0] + tolerance
+        support += self._is_match(track.chain_end, samples)
+        worse, better = sorted((track.samples[0].quality, samples[0].quality))
+        tolerance = support * _POOR_VIEW_TOLERANCE * (1 - worse / better) ** 2
+        return self._is_match(track.samples, samples, tolerance)
 
-    def _find_hidden_track(self, track: _Track) -> _Track | None:
-        """Return the hidden track that has the name of `track`, or else matches it best."""
-        margins = {}
-        for other in self._tracks:
-            if other.is_visible or not other.samples or other.track_id in track.concurrent_ids:
-                continue
-            continuity = (
-                1 + (other.start > track.start) if other.compute_overlap(track.detection) else 0
-            )
-            margin = self._compute_margin(other.samples, track.samples, continuity)
-            has_same_name = track.name and track.name == other.name and margin > -math.inf
-            if margin > 0 or has_same_name:
-                margins[other] = math.inf if has_same_name else margin
-        return max(margins, key=margins.__getitem__, default=None)
+    def _can_merge(self, hidden: _Track, track: _Track) -> bool:
+        """Return whether the `hidden` track has the name or the face of `track`."""
+        if hidden.track_id in track.concurrent_ids:
+            return False
+        if _has_liveness_changed(hidden.samples, track.samples):
+            return False
+        if hidden.name and track.name:
+            return hidden.name == track.name
+        support = 0
+        if hidden.compute_overlap(track.detection):
+            # Either the face has turned away, or `hidden` saw it turned away or covered.
+            is_worse = track.samples[0].quality < hidden.samples[0].quality
+            support = 2 if hidden.start > track.start else int(is_worse)
+        return self._is_same_face(hidden, track.samples, support)
 
     def _expire_tracks(self) -> None:
         for track in self._tracks:
