@@ -26,6 +26,8 @@ def print_section(section):
     os.environ.setdefault(
         "FACE_WORKBENCH_EMBEDDING_MODEL", str(models_directory / "mobilefacenet.onnx")
     )
+    liveness_model = models_directory / "minifasnet_v2.onnx"
+    os.environ.setdefault("FACE_WORKBENCH_LIVENESS_MODEL", str(liveness_model))
     os.environ.setdefault("QT_QPA_PLATFORM", "xcb" if "DISPLAY" in os.environ else "offscreen")
     for name in ("FACE_WORKBENCH_CACHE", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"):
         os.environ[name] = str(SCRATCH_DIRECTORY)

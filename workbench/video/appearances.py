@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
+from workbench.detection.detectors import MIN_FACE_SIZE
 from workbench.recognition.open_set.similarity import SimilarityModel
 from workbench.recognition.recognizer import Identification
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 from workbench.video.samples import (
-    MIN_FACE_SIZE,
     SCORED_SAMPLE_COUNT,
     FaceSample,
     compute_descriptor,

@@ -13,7 +13,7 @@ from datetime import datetime
 import cv2
 import numpy as np
 
-from workbench.detection.detectors import Detection
+from workbench.detection.detectors import MIN_FACE_SIZE, Detection
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.open_set.similarity import SimilarityModel
@@ -23,7 +23,6 @@ from workbench.utils.errors import WorkbenchError
 
 MAX_SAMPLE_COUNT = 10
 SCORED_SAMPLE_COUNT = 5
-MIN_FACE_SIZE = 20
 
 _FACE_CENTER = slice(36, 100), slice(18, 74)  # The eyes, nose and mouth of a portrait.
 _MIN_GOOD_WIDTH, _PORTRAIT_FACE_WIDTH = 48, 80
@@ -93,7 +92,7 @@ def create_sample(image: Array, detection: Detection, face: Face, descriptor: Ar
         "Come closer": width < _MIN_GOOD_WIDTH,
         "Blurred: move more slowly": sharpness < _MIN_SHARPNESS,
     }
-    can_enroll = _MIN_BRIGHTNESS <= brightness <= _MAX_BRIGHTNESS and width >= MIN_FACE_SIZE
+    can_enroll = _MIN_BRIGHTNESS <= brightness <= _MAX_BRIGHTNESS and not detection.is_too_small
     yaw = 0 if face.landmarks is None else estimate_yaw(face.landmarks)
     quality = (
         min(width / _PORTRAIT_FACE_WIDTH, 1)
