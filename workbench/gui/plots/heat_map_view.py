@@ -131,7 +131,10 @@ class HeatMapView(QTableWidget):
 
     def set_current_cell(self, cell: Cell | None) -> None:
         """Move the cursor to `cell` and scroll it into view."""
-        self.setCurrentCell(*(cell or (-1, -1)))
+        index = self.model().index(*(cell or (-1, -1)))
+        if not self.viewport().rect().contains(self.visualRect(index)):
+            self.scrollTo(index, self.ScrollHint.PositionAtCenter)
+        self.setCurrentIndex(index)
 
     def get_cell_rect(self, row: int, column: int) -> QRectF:
         """Return a cell's area in viewport pixels."""
