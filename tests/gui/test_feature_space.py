@@ -107,7 +107,7 @@ def test_ridge_is_named_when_it_prevents_the_collapse(ui):
 def test_each_projection_is_named_on_its_axes(ui):
     plot = get_plot(ui)
     ui.select_option("Projection", "t-SNE")
-    assert plot.axes["left"].labelText == "t-SNE of the KDCV space, axis 2"
+    assert plot.axes["bottom"].labelText == "t-SNE of the KDCV space, axis 1"
     ui.select_option("Projection", "Chosen features")
     ui.type_text("X feature", "2")
     ui.type_text("Y feature", "1")

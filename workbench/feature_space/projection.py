@@ -251,11 +251,11 @@ def _project_samples(
     else:
         target = _get_target(dataset, people, reference)
         plane = find_best_plane(means, test_features if is_test.any() else samples.features, target)
-        titles = [f"Best plane of the {space_title}, axis {axis}" for axis in (1, 2)]
+        titles = [f"Best plane of the {space_title}, axis 1", "Axis 2"]
     layout = plane.transform_points(means)
     if settings.kind == "plane" and settings.rotation:
         plane = rotate_plane(plane, measured, settings.rotation)
-        titles = [f"Best plane turned by {settings.rotation}°, axis {axis}" for axis in (1, 2)]
+        titles = [f"Best plane turned by {settings.rotation}°, axis 1", "Axis 2"]
     points, prototypes = plane.transform_points(samples.features), plane.transform_points(means)
     if not plane.basis[:, 1].any():
         points[:, 1] = is_test * (samples.rows * _GOLDEN_RATIO % 1 - 0.5)
@@ -266,7 +266,7 @@ def _project_samples(
         )
         points, prototypes, plane = positions[: len(points)], positions[len(points) :], None
         layout = prototypes
-        titles = [f"t-SNE of the {space_title}, axis {axis}" for axis in (1, 2)]
+        titles = [f"t-SNE of the {space_title}, axis 1", "Axis 2"]
     trained_labels, first_indices = np.unique(dataset.labels[model.rows], return_index=True)
     example_rows = model.rows[first_indices[np.searchsorted(trained_labels, people)]]
     kept = is_test | settings.includes_training
