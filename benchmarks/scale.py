@@ -26,7 +26,7 @@ from workbench.datasets.dataset import Dataset
 from workbench.datasets.sample import load_sample_images
 from workbench.detection.aligner import AlignmentConfig
 from workbench.detection.face import PORTRAIT_SIZE, Face
-from workbench.evaluation.tuning import tune_recipe
+from workbench.evaluation.tuning import run_auto_tune
 from workbench.features.cache import FeatureCache
 from workbench.features.embedding import EMBEDDING_MODEL_VARIABLE
 from workbench.recognition.training.memory import estimate_memory
@@ -92,7 +92,7 @@ def measure_4000_images():
     )
     yield create_ratio_row("Add a person to 4,000 crops; training on them", adding, training)
     recognizer.seed_cache(cache)
-    tuning = measure_seconds(lambda: tune_recipe(dataset, Recipe(), np.arange(size), cache))
+    tuning = measure_seconds(lambda: run_auto_tune(dataset, Recipe(), np.arange(size), cache))
     yield create_ratio_row("Auto-tune on 4,000 crops, 65 settings; training once", tuning, training)
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from workbench.app.experiments.recipe_set import RecipeSet
@@ -37,9 +39,24 @@ def test_finished_experiments_join_the_history_under_unique_titles(state):
     delete_runs(state, {runs[1].id})
     assert state.runs == (runs[0], runs[2])
     state.undo()
-    assert state.runs == runs
+    assert sorted(state.runs, key=lambda run: run.title) == list(runs)
     state.apply_edit(state.dataset.remove_rows([0]))
     assert runner.report is None
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_run_refers_to_the_people_whom_its_groups_name(state, is_named):
+    faces = tuple(
+        replace(face, metadata={"tag": f"{name} at home" if is_named else "home"})
+        for face, name in zip(state.dataset.faces, state.dataset.names, strict=True)
+    )
+    state.open_dataset(replace(state.dataset, faces=faces))
+    state.set_protocol(replace(state.protocol, group_by="tag"))
+    ExperimentRunner(state, "test").start_run(create_request(state, "compare"))
+    state.jobs.wait_until_idle()
+    state.apply_edit(state.dataset.remove_rows(state.dataset.get_rows("Bob")))
+    (run,) = state.runs
+    assert (bool(run.report), "Bob" in repr(run)) == (not is_named, False)
 
 
 def test_tuning_does_not_overwrite_a_recipe_that_changed_meanwhile(state):

@@ -1,18 +1,25 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sklearn.datasets import make_blobs
+from sklearn.model_selection import LeaveOneOut, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 
 from workbench import (
     Recipe,
     Recognizer,
     WorkbenchError,
     compare_recipes,
+    create_dataset,
     evaluate_recipe,
     extract_features,
     run_sweep,
     verify_recipes,
 )
+from workbench.methods.registry import METHODS, register_method
 
 WAVELET = Recipe(features="wavelet")
 
@@ -83,6 +90,48 @@ def test_extracted_features_have_one_row_per_image_and_are_the_callers(
     expected = [face.portrait[..., 0].ravel() / 255 for face in small_dataset.faces]
     features *= 2
     assert np.allclose(extract_features(small_dataset, recipe, cache=feature_cache), expected)
+
+
+def test_no_output_replaces_the_pair_list(sample, tmp_path):
+    text = "2,1\ns1,1,2\ns1,1,s2,1\ns3,1,2\ns3,1,s4,1\n"
+    (path := tmp_path / "pair-verification.csv").write_text(text)
+    evaluate = partial(evaluate_recipe, sample.select_rows(range(60)), WAVELET, pairs=path)
+    for write in (
+        lambda: evaluate(scores=path),
+        lambda: evaluate(out=tmp_path),
+        lambda: evaluate().tables[0].save(path),
+    ):
+        with pytest.raises(WorkbenchError, match="would replace the input file"):
+            write()
+    assert path.read_text() == text
+
+
+def test_a_plugins_parameter_is_set_swept_tuned_and_recorded(session_dataset, plugins):
+    register_method("centroid", lambda: KNeighborsClassifier(n_neighbors=20))
+    options = {"method": "centroid", "features": "wavelet", "repeats": 1}
+    default = evaluate_recipe(session_dataset, **options)
+    changed = evaluate_recipe(session_dataset, n_neighbors=1, **options)
+    assert changed.accuracy > default.accuracy + 5
+    assert changed.data["recipe"]["n_neighbors"] == 1
+    assert changed.data["code_hashes"] == {"centroid": METHODS["centroid"].code_hash}
+    sweep = run_sweep(session_dataset, parameter="n_neighbors=1,20", **options)
+    assert sweep.results[0]["accuracy"] == [changed.accuracy, default.accuracy]
+    tuned = evaluate_recipe(session_dataset, tune=True, **options)
+    assert tuned.data["tuned"][0]["n_neighbors"] < 20
+    register_method("centroid", NearestCentroid)
+    assert "not tuned" in evaluate_recipe(session_dataset, tune=True, **options).text[1]
+
+
+def test_experiments_run_on_a_feature_matrix_unless_they_need_images():
+    X, y = make_blobs(60, 8, centers=4, cluster_std=4, random_state=0)
+    dataset = create_dataset(X, y)
+    result = evaluate_recipe(dataset, "nearest-neighbor", split="leave-one-out")
+    expected = cross_val_score(KNeighborsClassifier(1), X, y, cv=LeaveOneOut())
+    assert result.accuracy == pytest.approx(100 * expected.mean())
+    assert "Input: values as supplied" in result.text[0]
+    assert not any("error" in entry for entry in verify_recipes(dataset, repeats=1).results)
+    with pytest.raises(WorkbenchError, match="Sweeping noise needs images"):
+        run_sweep(dataset, perturbation="noise")
 
 
 @pytest.mark.parametrize(

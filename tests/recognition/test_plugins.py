@@ -12,7 +12,7 @@ from testkit.images import get_sample_image
 from workbench import Recipe, Recognizer, WorkbenchError, evaluate_recipe, register_method
 from workbench.cli.main import run_command_line
 from workbench.evaluation.recipe_sets import parse_variant
-from workbench.evaluation.tuning import tune_recipe
+from workbench.evaluation.tuning import run_auto_tune
 from workbench.features.registry import FEATURE_SETS
 from workbench.methods.registry import METHODS
 from workbench.recognition import plugins
@@ -111,7 +111,7 @@ def test_estimator_parameters_are_settings_even_under_built_in_names(tmp_path):
 def test_auto_tune_mends_a_poor_parameter_of_a_plugin(small_dataset):
     register_method("neighbors", lambda: KNeighborsClassifier(40))
     recipe = Recipe(method="neighbors", features="wavelet", mirror=False)
-    assert tune_recipe(small_dataset, recipe, np.arange(60)).parameters["n_neighbors"] < 40
+    assert run_auto_tune(small_dataset, recipe, np.arange(60))[0].parameters["n_neighbors"] < 40
 
 
 def test_an_edited_plugin_changes_the_recipe_and_its_defaults(tmp_path):

@@ -22,7 +22,7 @@ from workbench.evaluation.experiments.results import ExperimentResult
 from workbench.evaluation.recipe_sets import PAPER_VARIANT
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recipe import SETTINGS, Recipe
-from workbench.reporting.export import check_report_directory, write_report_directory
+from workbench.reporting.export import check_report_directory
 from workbench.reporting.tables import format_table
 from workbench.utils.file_kinds import check_output_path
 
@@ -87,7 +87,7 @@ def _write_report(result: ExperimentResult, flags: options.Flags) -> None:
         command = format_request_command(result.request, dataset, source) if dataset else ""
         figure_options = options.create_figure_options(flags)
         with show_progress():
-            write_report_directory(directory, result.report, dataset, command, figure_options)
+            result.write_directory(directory, command, figure_options)
         print_notice(f"Wrote {directory / 'report.html'}, with its figures and tables.")
 
 
@@ -224,4 +224,4 @@ def run_reproduce_command(paper: str, **flags: Any) -> None:
     request, dataset = Request("reproduce", protocol=protocol, paper=paper), load_sample_dataset()
     with show_progress():
         report = compute_report(request, dataset, FeatureCache())
-    _deliver_report(ExperimentResult(request, report, dataset, []), flags)
+    _deliver_report(ExperimentResult(request, report, [dataset], []), flags)

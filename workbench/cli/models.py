@@ -68,9 +68,10 @@ def train_model(
         if not force:
             _check_replacement(output, dataset)
         if tune and len(dataset.people) > 1:
-            from workbench.evaluation.tuning import tune_recipe
+            from workbench.evaluation.tuning import run_auto_tune
 
-            recipe = tune_recipe(dataset, recipe, np.arange(len(dataset)), cache)
+            recipe, note = run_auto_tune(dataset, recipe, np.arange(len(dataset)), cache)
+            print_notice(f"{recipe.title}: {note}.")
         contents = ModelContents(dataset, recipe.as_dict())
         if source and is_model_file(source):
             contents = replace(read_model(source), dataset=dataset, recipe=contents.recipe)

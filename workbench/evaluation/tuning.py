@@ -234,9 +234,3 @@ def run_auto_tune(
     if selected == result.initial_recipe:
         return selected, "auto-tune found no significantly better settings"
     return selected, f"tuned to {selected.describe()}"
-
-
-def tune_recipe(
-    dataset: Dataset, recipe: Recipe, rows: Array, cache: FeatureCache | None = None
-) -> Recipe:
-    return run_auto_tune(dataset, recipe, rows, cache)[0]

@@ -7,7 +7,7 @@ from typing import Any
 from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.jobs import BackgroundValue, Publish
 from workbench.app.state import AppState
-from workbench.app.workspace import Run
+from workbench.app.workspace import RUNS, Run
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import SplitProtocol
 from workbench.evaluation.experiments.execution import run_request
@@ -33,10 +33,23 @@ def create_request(state: AppState, kind: str, repeats: int = 1, **options: Any)
     return Request(kind, tuple(recipes), protocol, titles=tuple(recipes.values()), **options)
 
 
-def _find_listed_people(request: Request, dataset: Dataset) -> tuple[str, ...]:
-    """Return the people of a pair list, which can spell them as their file names do."""
+def _create_run(title: str, request: Request, report: Report, dataset: Dataset) -> Run:
+    """Return the history's entry, with references to the people whom it names."""
     folds = find_pair_rows(dataset, request.pair_list) if request.pair_list else []
-    return tuple(sorted({dataset.names[row] for rows in folds for row in rows.flat if row >= 0}))
+    listed = {dataset.names[row] for rows in folds for row in rows.flat if row >= 0}
+    protocol = request.protocol
+    conditions = *protocol.train_where, *protocol.test_where, *request.development_where
+    fields = {protocol.group_by, *dict(conditions)} & dataset.metadata_counts.keys()
+    # The report quotes these fields' values, and a value can contain its person's name.
+    quoted = {
+        name
+        for field in filter(None, fields)
+        for name, value in zip(dataset.names, dataset.get_field(field), strict=True)
+        if not name.isdigit() and name.casefold() in value.casefold()
+    }
+    values = request.as_dict(), serialize_report(report), dataset.fingerprint
+    personal_keys = ("experiment", "report") if quoted else ("experiment",)
+    return Run(title, *values, people=tuple(sorted(listed | quoted)), personal_keys=personal_keys)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +94,10 @@ class ExperimentRunner:
         for build in run_request(request, dataset, self._state.cache):
             publish(lambda: (build(), None))  # noqa: B023
         report = build()
-        if request.kind in ("tune", "reproduce"):
-            return report, None
-        values = request.as_dict(), serialize_report(report), dataset.fingerprint
-        return report, Run(submission.title, *values, people=_find_listed_people(request, dataset))
+        is_stored = request.kind not in ("tune", "reproduce")
+        return report, _create_run(
+            submission.title, request, report, dataset
+        ) if is_stored else None
 
     def _on_result(self) -> None:
         if self.value.current and (run := self.value.current[1]):
@@ -107,9 +120,11 @@ def describe_changes(run: Run, dataset: Dataset) -> str:
     return "plug-in changed since" if is_edited else ""
 
 
-def restore_request(run: Run, dataset: Dataset) -> Request:
-    """Return the request of `run`; raise `WorkbenchError` if it would now give other results."""
-    if changes := describe_changes(run, dataset):
+def restore_request(run: Run, dataset: Dataset | None = None) -> Request:
+    """Return the request of `run`, which must give the same results on `dataset`, if given."""
+    if not run.experiment:
+        raise WorkbenchError("The settings of this run named a removed person, and were erased.")
+    if dataset and (changes := describe_changes(run, dataset)):
         raise WorkbenchError(f"The {changes} this run; rerun it first.")
     return Request(**run.experiment)
 
@@ -117,23 +132,11 @@ def restore_request(run: Run, dataset: Dataset) -> Request:
 def rename_run(state: AppState, run_id: str, title: str) -> None:
     if not (title := " ".join(title.split())):
         raise WorkbenchError("The name of a run must not be empty.")
-    state.set_runs(replace(run, title=title) if run.id == run_id else run for run in state.runs)
+    runs = [replace(run, title=title) if run.id == run_id else run for run in state.runs]
+    state.set_records(RUNS, runs, "Rename run")
 
 
 def delete_runs(state: AppState, run_ids: Collection[str]) -> None:
     """Delete runs as an undoable step."""
-    deleted = {index: run for index, run in enumerate(state.runs) if run.id in run_ids}
-
-    def remove_runs() -> None:
-        state.set_runs(run for run in state.runs if run.id not in run_ids)
-
-    def restore_runs() -> None:
-        runs = list(state.runs)
-        for index, run in deleted.items():
-            runs.insert(index, run)
-        state.set_runs(runs)
-
-    remove_runs()
-    state.push_undo_step(
-        "Delete runs" if len(deleted) > 1 else "Delete run", restore_runs, remove_runs
-    )
+    runs = [run for run in state.runs if run.id not in run_ids]
+    state.set_records(RUNS, runs, "Delete runs" if len(run_ids) > 1 else "Delete run")

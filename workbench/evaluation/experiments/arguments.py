@@ -205,8 +205,7 @@ def run_arguments(
     if "out" in paths:
         check_report_directory(paths["out"])
     if "scores" in paths:
-        inputs = [getattr(source, "origin", source) for source in (*sources, options.get("pairs"))]
-        check_scores_path(paths["scores"], [check_path(each, "path") for each in inputs if each])
+        check_scores_path(paths["scores"])
     # Which settings a sweep can vary depends on the recipe, which a model file can supply.
     if kind != "sweep":
         arguments.create_request(kind)
@@ -219,7 +218,6 @@ def run_arguments(
         reports.append(compute_report(request, dataset, arguments.cache, paths.get("scores")))
         for notice in _get_notices(arguments, request, dataset):
             (on_notice or notices.append)(notice)
-    if len(datasets) > 1:
-        report = combine_datasets(reports, [dataset.title for dataset in datasets])
-        return ExperimentResult(request, report, None, notices)
-    return ExperimentResult(request, reports[0], datasets[0], notices)
+    titles = [dataset.title for dataset in datasets]
+    report = combine_datasets(reports, titles) if len(reports) > 1 else reports[0]
+    return ExperimentResult(request, report, datasets, notices)

@@ -1,7 +1,7 @@
 """The one function that runs a request."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -44,12 +44,17 @@ def run_request(
     if request.kind == "reproduce" and not dataset.is_sample:
         dataset = load_sample_dataset()
     if scores_path:
-        check_scores_path(scores_path)
+        check_scores_path(scores_path, get_input_paths(request, [dataset]))
     with ExitStack() as stack:
         writer = ScoreWriter(scores_path, stack) if scores_path else None
         experiment = Experiment(request, dataset, cache, writer)
         for build in _RUNNERS[request.kind](experiment):
             yield partial(_add_provenance, experiment, build)
+
+
+def get_input_paths(request: Request, datasets: Sequence[Dataset]) -> list[Path]:
+    paths = [request.pair_list and request.pair_list.path, *(each.origin for each in datasets)]
+    return list(filter(None, paths))
 
 
 def compute_report(

@@ -151,11 +151,12 @@ class Request(BaseModel, frozen=True, extra="forbid"):
         """A short name, for reports and the run history."""
         comparison = "Comparison" if len(self.recipes) > 1 else "Evaluation"
         group_by = self.protocol.group_by
+        name = self.variable if "__" in self.variable else self.variable.replace("_", " ")
         return {
             "compare": f"{comparison} by {group_by}" if group_by else comparison,
             "verify": "Verification",
             "pairs": "Pair verification",
-            "sweep": f"{METRICS[self.metric]} against {self.variable.replace('_', ' ')}",
+            "sweep": f"{METRICS[self.metric]} against {name}",
             "tune": "Auto-tune",
             "reproduce": PAPERS[self.paper],
         }[self.kind]

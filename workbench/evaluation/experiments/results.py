@@ -1,17 +1,21 @@
 """The results of the Python API, which display in a notebook."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from workbench.datasets.dataset import Dataset
+from workbench.evaluation.experiments.execution import get_input_paths
 from workbench.evaluation.experiments.request import Request
+from workbench.evaluation.experiments.score_export import check_not_input
 from workbench.recognition.arguments import check_path
 from workbench.reporting.export import format_html_fragment, write_report_directory, write_table
 from workbench.reporting.figure_options import FigureOptions
 from workbench.reporting.report import Estimate, Report, Table
-from workbench.reporting.tables import format_table
+from workbench.reporting.tables import create_file_stem, format_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,6 +24,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, repr=False)
 class ResultTable(Table):
     """A table with `title`, `heading`, `rows` and `caption`."""
+
+    input_paths: Sequence[Path] = ()
 
     def to_records(self) -> list[dict[str, Any]]:
         """Return one dict per row, for `pandas.DataFrame`; a deviation is a column of its own."""
@@ -33,7 +39,8 @@ class ResultTable(Table):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a `.csv`, `.md` or `.tex` file."""
-        write_table(check_path(path, "path"), self)
+        check_not_input(path := check_path(path, "path"), self.input_paths)
+        write_table(path, self)
 
     def __repr__(self) -> str:
         return f"{self.title}\n{format_table(self, 'txt')}"
@@ -64,13 +71,18 @@ class ExperimentResult:
     """
 
     def __init__(
-        self, request: Request, report: Report, dataset: Dataset | None, notices: list[str]
+        self, request: Request, report: Report, datasets: list[Dataset], notices: list[str]
     ) -> None:
-        self.request, self.report, self.dataset = request, report, dataset
+        self.request, self.report = request, report
+        self.dataset = datasets[0] if len(datasets) == 1 else None
+        self._input_paths = get_input_paths(request, datasets)
         self.data, self.results = report.data, report.data.get("results", [])
         self.text, self.bibtex = [*report.text, *notices], report.bibtex
         self.tables = [
-            ResultTable(**{each.name: getattr(table, each.name) for each in fields(table)})
+            ResultTable(
+                **{each.name: getattr(table, each.name) for each in fields(table)},
+                input_paths=self._input_paths,
+            )
             for table in report.tables
         ]
 
@@ -115,8 +127,13 @@ class ExperimentResult:
         **options
             As for `create_figures`.
         """
-        path = check_path(directory, "directory")
-        write_report_directory(path, self.report, self.dataset, "", FigureOptions(**options))
+        self.write_directory(check_path(directory, "directory"), "", FigureOptions(**options))
+
+    def write_directory(self, directory: Path, command: str, options: FigureOptions) -> None:
+        for table in self.tables:
+            for path in directory.glob(f"{create_file_stem(table.title)}[._]*"):
+                check_not_input(path, self._input_paths)
+        write_report_directory(directory, self.report, self.dataset, command, options)
 
     def __repr__(self) -> str:
         return "\n".join([*map(repr, self.tables), *self.text])

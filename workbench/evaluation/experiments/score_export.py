@@ -69,7 +69,12 @@ def check_scores_path(path: Path, inputs: Sequence[Path] = ()) -> None:
         raise WorkbenchError(f"The file name {path.name} must end in .csv.")
     for stem_suffix in ("", OPEN_SET_SUFFIX, DEVELOPMENT_SUFFIX):
         check_output_path(output := path.with_stem(path.stem + stem_suffix), "csv")
-        if output.is_file() and any(each.exists() and output.samefile(each) for each in inputs):
-            raise WorkbenchError(
-                f"scores would replace the input file {output}; choose another name."
-            )
+        check_not_input(output, inputs)
+
+
+def check_not_input(path: Path, inputs: Sequence[Path]) -> None:
+    """A list of images or pairs has the same kind as a table, so only its path protects it."""
+    if path.is_file() and any(each.is_file() and path.samefile(each) for each in inputs):
+        raise WorkbenchError(
+            f"The output would replace the input file {path}; choose another name."
+        )

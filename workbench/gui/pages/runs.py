@@ -24,7 +24,7 @@ from workbench.datasets.dataset import Dataset
 from workbench.evaluation.experiments.commands import format_request_command
 from workbench.evaluation.experiments.execution import compute_report
 from workbench.evaluation.experiments.history import compare_runs, summarize_run
-from workbench.evaluation.experiments.request import SCORED_KINDS, Request
+from workbench.evaluation.experiments.request import SCORED_KINDS
 from workbench.gui import dialogs, theme
 from workbench.gui.overrides import guard_override
 from workbench.gui.page import Export, Page, PageHost, PrimaryAction
@@ -47,6 +47,8 @@ def _format_time(text: str) -> str:
 
 
 def _load_report(runs: Sequence[Run]) -> Report:
+    if not all(run.report for run in runs):
+        raise WorkbenchError("The report of this run named a removed person, and was erased.")
     return compare_runs(runs) if len(runs) > 1 else deserialize_report(runs[0].report)
 
 
@@ -77,7 +79,7 @@ class _RunDelegate(QStyledItemDelegate):
 
 
 class RunsPage(Page):
-    observed_events = ("dataset_changed", "runs_changed")
+    observed_events = ("dataset_changed", "records_changed")
     panel_parts = ()
     preview = Preview(
         "table",
@@ -155,15 +157,17 @@ class RunsPage(Page):
             self._reports.request(selected)
 
     @property
+    def _sorted_runs(self) -> list[Run]:
+        """Newest first; an undone deletion appends its runs."""
+        return sorted(self.state.runs, key=lambda run: run.created)[::-1]
+
+    @property
     def _is_list_outdated(self) -> bool:
-        return ([*reversed(self.state.runs)], self.dataset) != (
-            self._listed_runs,
-            self._listed_dataset,
-        )
+        return self._sorted_runs != self._listed_runs or self.dataset is not self._listed_dataset
 
     def redraw(self) -> None:
         if self._is_list_outdated:
-            self._fill_list([*reversed(self.state.runs)])
+            self._fill_list(self._sorted_runs)
         selected = self._selected_runs
         self._rename_button.setEnabled(len(selected) == 1)
         self._delete_button.setEnabled(bool(selected))
@@ -193,7 +197,7 @@ class RunsPage(Page):
 
     def _repeat_run(self) -> None:
         run = self._get_single_run()
-        self._runner.start_run(Request(**run.experiment), run.title)
+        self._runner.start_run(restore_request(run), run.title)
 
     def get_primary_action(self) -> PrimaryAction:
         is_enabled = len(self._selected_runs) == 1
