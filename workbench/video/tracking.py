@@ -23,6 +23,7 @@ from workbench.utils.parallel import limit_blas_threads
 from workbench.video.liveness import LivenessClassifier
 from workbench.video.motion import TemplateMatcher
 from workbench.video.samples import (
+    MAX_SAMPLE_COUNT,
     FaceSample,
     compute_descriptor,
     compute_link_margins,
@@ -40,7 +41,7 @@ TURNED_TIMEOUT = 10.0  # Applies instead while the pixels of an undetected head 
 
 _UNDETECTED_TIMEOUT = 1.0
 _SEARCH_INTERVAL, _FAST_INTERVAL = 0.3, 0.09
-_SAMPLE_INTERVAL = 0.45
+_SAMPLE_INTERVAL, _STABLE_SAMPLE_INTERVAL = 0.45, 0.9
 _MAX_SAMPLES_PER_FRAME = 4
 _MAX_TRACK_COUNT = 100
 _MIN_IOU = 0.3
@@ -274,8 +275,9 @@ class FaceTracker:
                 track.is_visible = False
                 track.expires_at = frame.time + LOST_TIMEOUT
                 interrupted.append(track.detection)
-        for detection in filter(None, self.aligner.refine_detections(frame.image, interrupted)):
-            if self._is_position_free(detection):
+        for previous in interrupted:
+            detection = self.aligner.detector.track_face(frame.image, previous)
+            if detection and self._is_position_free(detection):
                 self._start_track(frame, detection)
 
     def _is_search_due(self) -> bool:
@@ -309,12 +311,14 @@ class FaceTracker:
         """Return when to sample `track`. New tracks come first, the least sampled of them first."""
         if not track.is_confirmed:
             return track.sample_count - CONFIRMATION_SAMPLE_COUNT
-        is_urgent = track.matcher.has_changed or track.track_id == self.focus_id
-        return track.sampled_at + (_FAST_INTERVAL if is_urgent else _SAMPLE_INTERVAL)
+        if track.matcher.has_changed or track.track_id == self.focus_id:
+            return track.sampled_at + _FAST_INTERVAL
+        is_stable = len(track.samples) == MAX_SAMPLE_COUNT
+        return track.sampled_at + (_STABLE_SAMPLE_INTERVAL if is_stable else _SAMPLE_INTERVAL)
 
     def _sample_track(self, frame: Frame, track: _Track) -> None:
         track.sampled_at, image = frame.time, frame.image
-        (detection,) = self.aligner.refine_detections(image, [track.detection])
+        detection = self.aligner.detector.track_face(image, track.detection)
         if detection:
             track.set_detection(frame, detection)
         track.matcher.set_keyframe()
