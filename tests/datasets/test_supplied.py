@@ -115,6 +115,16 @@ def test_a_feature_matrix_is_read_exactly(tmp_path, name):
     np.testing.assert_array_equal(extract_features(dataset), VECTORS)
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("bob,0.5", "line 2 lacks the last line's 3"), ("bob,nan,0.5", "line 2 has 'nan' in place")],
+)
+def test_a_faulty_line_of_a_matrix_is_named(tmp_path, line, message):
+    (tmp_path / "a.csv").write_text(f"ann,0.1,0.2\n{line}\ncy,0.3,0.4\n")
+    with pytest.raises(WorkbenchError, match=message):
+        load_dataset(tmp_path / "a.csv")
+
+
 @pytest.mark.parametrize("name", ["", "olivetti_faces.npy", "olivetti_faces_target.npy"])
 def test_images_and_labels_in_two_npy_files_are_paired(tmp_path, name):
     np.save(tmp_path / "olivetti_faces.npy", IMAGES.astype(np.float32) / 255)
