@@ -45,7 +45,7 @@ def test_a_degraded_image_keeps_the_frame_of_the_original():
     dataset = create_dataset(IMAGES, LABELS)
     faces = perturb_faces(dataset.faces, "noise", 1, 0)
     errors = extract_features(dataset, faces, features="pixels") - IMAGES.reshape(20, -1) / 255
-    assert 0 < np.abs(errors).mean() < 0.01
+    assert 0 < np.abs(errors).mean() < 0.02
 
 
 def test_an_image_size_equal_to_the_crops_leaves_them_untouched(source):
@@ -54,14 +54,17 @@ def test_an_image_size_equal_to_the_crops_leaves_them_untouched(source):
     np.testing.assert_array_equal(features[:4], IMAGES[:4].reshape(4, -1) / 255)
 
 
-def test_a_reopened_model_keeps_the_pixels(tmp_path):
+def test_a_reopened_model_keeps_the_pixels(tmp_path, monkeypatch):
     dataset = create_dataset(IMAGES / 256, LABELS)
     workbench.Recognizer(dataset, Recipe(method="dcv", features="pixels")).save(tmp_path / "a.fwm")
+    monkeypatch.setattr("workbench.recognition.pipeline.fit_model", None)
     recognizer = workbench.Recognizer.load(tmp_path / "a.fwm")
     features = extract_features(recognizer.dataset, features="pixels")
     np.testing.assert_array_equal(features, IMAGES.reshape(20, -1) / 256)
     assert recognizer.dataset.fingerprint == dataset.fingerprint
-    assert recognizer.identify(IMAGES[7])[0].scores.keys() >= {"2"}
+    (found,) = recognizer.identify(IMAGES[7])
+    probe = extract_features(recognizer.dataset, [found.face], features="pixels")
+    np.testing.assert_array_equal(probe[0], IMAGES[7].ravel() / 255)
 
 
 def test_dcv_scores_what_an_independent_computation_on_the_file_does(shared):

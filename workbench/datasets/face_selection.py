@@ -11,7 +11,7 @@ from workbench.datasets.copy_matching import create_thumbnail
 from workbench.datasets.listing import Box
 from workbench.detection.aligner import AlignmentConfig, FaceAligner
 from workbench.detection.alignment import convert_to_gray
-from workbench.detection.detectors import Detection, compute_iou
+from workbench.detection.detectors import MIN_FACE_SIZE, Detection, compute_iou
 from workbench.detection.face import Face
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
@@ -72,6 +72,8 @@ def align_candidates(
         ]
     if not detections:
         raise WorkbenchError("no face was found")
+    if not (detections := [found for found in detections if not found.is_too_small]):
+        raise WorkbenchError(f"the face is too small: under {MIN_FACE_SIZE} pixels a side")
     widths = sorted((found.area**0.5 for found in detections), reverse=True)
     ordered = sorted(
         detections,
@@ -112,7 +114,9 @@ def select_faces(
     It is the only face that matches `reference_faces` and the other photos, else the central one.
     """
     known = [*reference_faces, *(photo.candidates[0] for photo in photos if photo.face_count == 1)]
-    references = [[face] for face in known[:: len(known) // (_MAX_REFERENCES + 1) + 1]]
+    references: list[Sequence[Face]] = [
+        [face] for face in known[:: len(known) // (_MAX_REFERENCES + 1) + 1]
+    ]
     selections = []
     for photo in photos:
         if photo.face_count == 1:

@@ -81,7 +81,7 @@ class ImportDialog(QDialog):
         )
         layout.setContentsMargins(16, 14, 16, 14)
         self.setLayout(layout)
-        self.resize(840, 580)
+        self.resize(840, 520)
         self._list.currentRowChanged.connect(self._on_candidate_changed)
         self._list.itemDoubleClicked.connect(self._accept_choice)
         self._list.setCurrentRow(0)

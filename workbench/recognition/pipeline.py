@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
+from workbench.datasets.supplied import get_supplied_settings
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.open_set.realignment import RealignedExtractor, select_realigned_rows
@@ -191,7 +192,8 @@ def _read_state(state: FittedState, dataset: Dataset, requested_recipe: Recipe) 
     features = state.metadata["features"]
     if features not in (requested_recipe.features, PHOTO_FEATURES, FALLBACK_FEATURES):
         raise ValueError(f"features {features!r:.40} are not those of the recipe")
-    recipe = Recipe.from_dict(requested_recipe.as_dict() | {"features": features})
+    settings = get_supplied_settings(dataset, features, requested_recipe.image_size)
+    recipe = Recipe.from_dict(requested_recipe.as_dict() | {"features": features} | settings)
 
     def get_stage_state(key: str) -> tuple[Any, dict[str, Array]]:
         names = [name for name in state.arrays if name.startswith(f"{key}_")]
@@ -247,7 +249,7 @@ def restore_pipeline(
             f"was trained again from its faces with {pipeline.verifier.similarity.title}."
         )
         return replace(pipeline, notices=(notice, *pipeline.notices))
-    if pipeline.recipe != pipeline.stored_recipe and find_network(download=False):
+    if pipeline.recipe.features != pipeline.stored_recipe.features and find_network(download=False):
         return fit_pipeline(dataset, requested_recipe, cache, (pipeline, dataset))
     is_fitted = pipeline.model and pipeline.model.has_current_extractors()
     if not is_fitted and len(dataset.people) > 1 and not pipeline.recipe.missing_plugins:

@@ -122,7 +122,8 @@ def _get_exclusion_reason(name: PurePosixPath) -> str | None:
 
 def _list_images(root: Path, name: str, files: FileTree) -> Listing:
     """List the images among `files`, with the columns of any label files beside them."""
-    listing, headers = Listing(name, "files"), {}
+    listing = Listing(name, "files")
+    headers: dict[tuple[str, ...], images.ImageHeader] = {}
     has_sidecars = any(parts[-1].lower().endswith(".xmp") for parts in files)
     for parts in natsorted(sorted(files)):
         progress.check_cancelled()

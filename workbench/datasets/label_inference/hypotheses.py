@@ -60,7 +60,7 @@ class LabelHypothesis:
         pairs, counts = np.unique(codes, axis=1, return_counts=True)
         majorities = np.zeros((2, len(self.codes)), int)
         np.maximum.at(majorities, ([[0], [1]], pairs), counts)
-        return bool(majorities.sum(axis=1).min() >= 0.75 * max(counts.sum(), 1))
+        return bool(len(counts) and majorities.sum(axis=1).min() >= 0.75 * counts.sum())
 
 
 def holds_for_most(labels: Sequence[str], predicate: Callable[[str], object]) -> bool:
