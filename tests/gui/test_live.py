@@ -1,8 +1,8 @@
 """The Live page through real clicks. Synthetic footage needs no network, and so no ../shared."""
 
-import csv
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -13,9 +13,10 @@ from PySide6.QtWidgets import QApplication, QLineEdit
 
 from testkit.driver import wait_until
 from testkit.footage import PORTRAITS, create_group, create_scene, write_video
+from testkit.live_driver import click_face, get_labels, play_to_end, type_name, wait_for_labels
 from workbench import Recognizer
 from workbench.datasets.images import read_image
-from workbench.gui.live.stream_dialog import join_credentials, split_credentials
+from workbench.gui.live.form_dialogs import join_credentials, split_credentials
 from workbench.gui.settings import get_settings
 from workbench.video.cameras import Camera
 from workbench.video.sources import NetworkStream
@@ -42,35 +43,6 @@ def live(create_ui, recognizer, camera, tmp_path):
     ui = create_ui(tmp_path / "group.fwm")
     ui.show_page("live")
     return ui
-
-
-def get_labels(ui):
-    video = ui.page.video
-    return [face.label for face in sorted(video.faces, key=lambda f: video.map_box(f.box).left())]
-
-
-def wait_for_labels(ui, *labels):
-    wait_until(lambda: [label.rstrip(" 0123456789") for label in get_labels(ui)] == list(labels))
-
-
-def click_face(ui, label):
-    video = ui.page.video
-    face = next(face for face in video.faces if face.label.startswith(label))
-    ui.move_pointer(video, video.map_box(face.box).center(), click=True)
-
-
-def type_name(ui, name):
-    """Type into whatever has the focus, which a click on a face gives to the name field."""
-    QTest.keyClicks(ui.window.focusWidget(), name)
-    QTest.keyClick(ui.find_widget("Name"), Qt.Key.Key_Return)
-    ui.wait_until_idle()
-
-
-def play_to_end(ui, path):
-    ui.queue_answers(path)
-    ui.click_button("Open video…")
-    wait_until(lambda: ui.page.controller.has_ended)
-    ui.wait_until_idle()
 
 
 def start_camera(ui, camera, *portraits):
@@ -134,13 +106,6 @@ def test_the_camera_opens_only_when_asked_and_follows_its_settings(live, camera)
     assert live.find_widgets("Camera on")
     live.click_button("Mirror")
     assert get_labels(live)[0] == "Bob"
-    live.click_button("Features")
-    wait_until(
-        lambda: any("Bob, in view; Rebuilt" in text for text in live.get_items("Live faces"))
-    )
-    live.select_option("Live method", "ICA")
-    wait_until(lambda: live.page.controller.result.recognizer.recipe.method == "ica")
-    assert get_labels(live)[0] == "Bob"
     live.select_option("Resolution", "1280×720")
     wait_until(lambda: camera.properties[cv2.CAP_PROP_FRAME_WIDTH] == 1280)
     live.click_button("Stop")
@@ -181,10 +146,10 @@ def test_naming_rescores_earlier_appearances_and_a_wrong_name_can_be_replaced(li
     (visitor,) = live.get_items("Unknown list")
     assert "2 appearances" in visitor
     live.click_button("Appearances")
-    live.click_item("Appearance list", 0)
+    live.click_item("Appearances list", 0)
     type_name(live, "Dana")
     assert get_logged_names(live) == ["Dana", "Dana"]
-    live.click_item("Appearance list", 0)
+    live.click_item("Appearances list", 0)
     type_name(live, "Dora")
     assert get_logged_names(live) == ["Dora", "Dora"]
     assert get_saved_people(live) == ("Ann", "Bob", "Cy", "Dora")
@@ -200,31 +165,33 @@ def test_not_this_person_removes_the_name_until_undone(live, camera):
     click_face(live, "Bob")
     live.click_button("Not this person")
     wait_for_labels(live, "Unknown")
-    assert not live.page.controller.has_unexported_attendance
+    wait_until(lambda: live.get_key_figures()["Present"] == "0")
     live.trigger_menu("Edit", "Undo")
     wait_for_labels(live, "Bob")
 
 
-def test_a_guided_enrollment_warns_of_a_known_face_and_asks_before_losing_shots(live, camera):
+def test_a_guided_enrollment_questions_a_known_face_and_asks_before_losing_samples(live, camera):
     camera.set_frames(*(create_scene(each) for each in PORTRAITS[1, :4]), frames_each=6)
     live.click_button("Start")
     wait_for_labels(live, "Bob")
     live.click_button("Guided enrolment")
-    wait_until(lambda: len(live.get_items("Shots")) >= 3)
+    wait_until(lambda: len(live.get_items("Samples")) >= 3)
     live.click_button("Stop")
-    assert "already belongs to Bob" in live.get_text("Enrolment")
-    shot_count = len(live.get_items("Shots"))
-    live.click_item("Shots", 0)
-    live.click_button("Remove shots")
+    sample_count = len(live.get_items("Samples"))
+    live.click_item("Samples", 0)
+    live.click_button("Remove samples")
     live.queue_answers("Cancel")
     assert not live.window.close()
     assert "not yet kept" in live.dialog_texts[-1]
-    live.type_text("Name", "bob")
-    live.wait_until_idle()
-    assert Recognizer.load(live.state.model_path).dataset.people["Bob"] == 6 + shot_count - 1
+    for answer in ("Cancel", "Enrol as Bob"):
+        live.queue_answers(answer)
+        live.type_text("Name", "Dana")
+        live.wait_until_idle()
+        assert "matches Bob" in live.dialog_texts[-1]
+    assert Recognizer.load(live.state.model_path).dataset.people["Bob"] == 6 + sample_count - 1
 
 
-def test_shots_saved_while_quitting_reach_the_file(live, tmp_path):
+def test_samples_saved_while_quitting_reach_the_file(live, tmp_path):
     live.queue_answers(write_video(tmp_path / "dana.mp4", [create_scene(STRANGER)], 10))
     live.click_button("Enrol from video…")
     live.queue_answers("Save", "Dana")
@@ -237,7 +204,7 @@ def test_enrolling_from_a_file_plays_nothing_and_prompts_for_no_pose(live, tmp_p
     live.queue_answers(write_video(tmp_path / "dana.mp4", [create_scene(STRANGER)], 20))
     live.click_button("Enrol from video…")
     assert live.page.controller.source is None
-    assert len(live.get_items("Shots")) >= 3
+    assert len(live.get_items("Samples")) >= 3
     type_name(live, "Dana")
     assert "Dana" in get_saved_people(live)
     (tmp_path / "empty.mp4").touch()
@@ -268,23 +235,90 @@ def test_a_video_keeps_its_last_frame_and_can_be_sought_saved_and_named_by_keys(
     wait_until(lambda: live.page.controller.has_ended)
 
 
-def test_attendance_follows_renames_and_quitting_offers_to_export_it(live, camera, tmp_path):
+def test_unknown_cards_can_be_split_merged_and_dismissed(live, tmp_path):
+    for seed, portraits in enumerate([(STRANGER,), (STRANGER, PORTRAITS[20, 0])]):
+        scenes = [create_scene(*portraits)]
+        play_to_end(live, write_video(tmp_path / f"{seed}.mp4", scenes, 30, seed))
+    live.click_button("Unknown")
+
+    def click_card(text):
+        cards = live.get_items("Unknown list")
+        live.click_item("Unknown list", next(i for i, card in enumerate(cards) if text in card))
+
+    click_card("2 appearances")
+    merge_box = live.find_widget("Merge with")
+    live.select_option("Merge with", merge_box.itemText(0))
+    assert "in view together" in live.get_message()
+    live.click_item("Samples", 0)
+    live.click_button("Split off")
+    assert len(live.get_items("Unknown list")) == 3
+    click_card("0.mp4")
+    groups = live.page.controller.log.get_unknown_groups()
+    left = min((a for g in groups[:2] for a in g.appearances), key=lambda each: each.box[0])
+    live.select_option("Merge with", left.title)
+    click_card("2 appearances")
+    live.click_button("Dismiss")
+    assert len(live.get_items("Unknown list")) == 1
+    live.trigger_menu("Edit", "Undo")
+    assert len(live.get_items("Unknown list")) == 2
+
+
+@pytest.mark.parametrize("widget_name", ["Video", "Attendance list"])
+def test_a_suggestion_is_not_present_until_one_click_confirms_it(
+    live, camera, monkeypatch, widget_name
+):
+    identify_face = Recognizer.identify_face
+
+    def identify_as_suggestion(*arguments, **options):
+        result = identify_face(*arguments, **options)
+        return replace(result, name=None, suggestion=result.name)
+
+    monkeypatch.setattr(Recognizer, "identify_face", identify_as_suggestion)
     start_camera(live, camera, BOB)
+    wait_for_labels(live, "Is this Bob?")
+    widget = live.find_widget(widget_name)
+    (rect,) = wait_until(lambda: list(widget.confirm_rects.values()))
+    assert live.get_key_figures()["Present"] == "0"
+    live.move_pointer(widget, rect.center(), click=True)
     wait_for_labels(live, "Bob")
-    live.click_button("Stop")
-    dataset = live.state.dataset
-    live.state.apply_edit(dataset.relabel_rows(dataset.get_rows("Bob"), "=Rob"), save=True)
+    wait_until(lambda: live.get_key_figures()["Present"] == "1")
     live.wait_until_idle()
-    rows = live.get_items("Attendance list")
-    assert (rows[0][:4], rows[1:]) == ("=Rob", ["Ann, Absent", "Cy, Absent"])
-    live.queue_answers("Cancel")
-    assert not live.window.close()
-    live.queue_answers("Save", tmp_path / "roll")
-    live.window.close()
-    wait_until(lambda: not live.window.isVisible())
-    with (tmp_path / "roll.csv").open(encoding="utf-8-sig") as stream:
-        statuses = [(row["Name"], row["Status"]) for row in csv.DictReader(stream)]
-    assert statuses == [("'=Rob", "present"), ("Ann", "absent"), ("Cy", "absent")]
+    assert Recognizer.load(live.state.model_path).dataset.people["Bob"] > 6
+
+
+def wait_for_answers(ui, name):
+    titles = ("KDCV", "DCV", "KPCA+LDA", "ICA", "KICA")
+    wait_until(lambda: {ui.get_text(f"{title} answer") for title in titles} == {name})
+
+
+def test_five_methods_answer_at_once_and_follow_the_kernel_while_the_camera_runs(live, camera):
+    start_camera(live, camera, BOB)
+    live.click_button("Five methods")
+    wait_for_answers(live, "Bob")
+    assert live.get_text("KDCV reconstruction").startswith("Regression")
+    live.click_button("KPCA+LDA")
+    values = live.page.comparison.values
+    before = [value.latest for value in values]
+    live.select_option("Kernel", "Polynomial")
+    changed = [value.latest for value in values if value.latest not in before]
+    assert [each.recognizer.recipe.kernel for each in changed] == ["poly"]
+    camera.set_frames(create_scene(ANN))
+    wait_for_answers(live, "Ann")
+
+
+def test_a_face_joins_the_sample_in_memory_and_a_group_can_still_be_started(orl, shared):
+    orl.show_page("live")
+    play_to_end(orl, shared / "data" / "video" / "p1" / "student.mkv")
+    orl.click_button("Five methods")
+    wait_for_answers(orl, "Unknown")
+    click_face(orl)
+    type_name(orl, "Ann")
+    wait_for_answers(orl, "Ann")
+    assert (len(orl.state.dataset.people), orl.state.model_path) == (41, None)
+    orl.click_button("Roll call")
+    click_face(orl)
+    type_name(orl, "Ann")
+    assert get_saved_people(orl) == ("Ann",)
 
 
 def test_a_streams_password_is_used_but_never_shown_or_stored(live, camera, monkeypatch):

@@ -1,27 +1,27 @@
-"""The Live page's source, worker, appearance log and attendance."""
+"""The Live page's source, worker and appearance log, and the recording of attendance."""
 
 import time
 from functools import partial
-from typing import Any
 
 from workbench.app.events import Event
 from workbench.app.jobs import JobScope
+from workbench.app.live_register import RegisterController
 from workbench.app.state import AppState
+from workbench.attendance.recording import SightingCollector
+from workbench.attendance.register import REVIEWS, SIGHTINGS, Cell
 from workbench.datasets.dataset import Dataset
 from workbench.detection.aligner import FaceAligner
-from workbench.recognition.recognizer import Recognizer
-from workbench.reporting.report import Table
+from workbench.recognition.recognizer import Identification, Recognizer
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 from workbench.video import cameras
 from workbench.video.analysis import rescore_appearances
 from workbench.video.appearances import AppearanceLog
-from workbench.video.attendance import AttendanceRow, compute_attendance, create_attendance_table
 from workbench.video.enrollment import GuidedEnrollment
 from workbench.video.frame_reader import SourceStatus
 from workbench.video.pipeline import create_tracker
 from workbench.video.sources import FrameSource
-from workbench.video.tracking import FaceTracker, TrackedFace
+from workbench.video.tracking import FaceTracker
 from workbench.video.worker import FrameResult, RecognitionWorker
 
 _TRACKER_JOB, _RESCORE_JOB, _CAMERAS_JOB = "live-tracker", "live-rescore", "live-cameras"
@@ -33,6 +33,7 @@ class LiveController:
     Attributes
     ----------
     log : AppearanceLog
+        The appearances of the meeting that is being recorded.
     cameras : list of Camera
     result : FrameResult or None
         The newest result of the open source.
@@ -46,6 +47,8 @@ class LiveController:
     def __init__(self, state: AppState) -> None:
         self.state = state
         self.log = AppearanceLog()
+        self.register = state.get_shared(RegisterController)
+        self.collector = SightingCollector(self.log)
         self.cameras: list[cameras.Camera] = []
         self.result: FrameResult | None = None
         self.is_paused = False
@@ -54,10 +57,12 @@ class LiveController:
         self.names_changed: Event[*tuple[()]] = Event()
         self._worker: RecognitionWorker | None = None
         self._stopping_workers: list[RecognitionWorker] = []
-        self._scored_with: Recognizer | None = None
-        self._exported_rows: list[Any] = []
+        self._posted_notices: set[str] = set()
+        self._scored_dataset: Dataset | None = None
         self.log.set_dataset(self.group)
-        state.document_opened.connect(self.log.archive_names)
+        self.register.meeting_switched.connect(self.clear_log)
+        self.names_changed.connect(self._request_recording)
+        state.records_changed.connect(self._request_recording)
         state.people_renamed.connect(self._on_people_renamed)
         state.dataset_changed.connect(self._on_dataset_changed)
         state.settings_changed.connect(self.request_recognizer)
@@ -81,6 +86,10 @@ class LiveController:
         return (
             recognizer if self.group and recognizer and not recognizer.dataset.is_sample else None
         )
+
+    @property
+    def has_register(self) -> bool:
+        return self.group is not None and not self.state.is_sample_open
 
     @property
     def source(self) -> FrameSource | None:
@@ -117,6 +126,7 @@ class LiveController:
     def start(self, source: FrameSource) -> None:
         """Open `source`. A video file waits at its first frame until the networks are loaded."""
         self._stop_worker()
+        self.register.check_date()
         pending_results: list[FrameResult] = []
 
         def deliver_result() -> None:
@@ -138,14 +148,22 @@ class LiveController:
     def _load_tracker(self, worker: RecognitionWorker) -> None:
         def on_loaded(tracker: FaceTracker) -> None:
             worker.tracker = tracker
+            for notice in tracker.notices:
+                self._post_notice_once(notice)
             self.set_paused(self.is_paused)
 
         work = partial(create_tracker, aligner=self.aligner)
         self.state.jobs.submit(_TRACKER_JOB, work, on_loaded, scope=JobScope.SESSION)
 
+    def _post_notice_once(self, text: str) -> None:
+        if text not in self._posted_notices:
+            self._posted_notices.add(text)
+            self.state.post_notice(text)
+
     def stop(self) -> None:
         if self._worker:
             self._stop_worker()
+            self._record_attendance()
             self.source_changed.emit()
             self.result_changed.emit()
 
@@ -190,52 +208,53 @@ class LiveController:
         if self._worker:
             self._worker.enrollment = enrollment
 
+    def set_focus(self, track_id: int | None) -> None:
+        """Sample the track `track_id` at the highest rate."""
+        if self._worker:
+            self._worker.focus_id = track_id
+
     def request_recognizer(self, retry: bool = False) -> None:
         if self.group and (self._worker or len(self.log)):
             self.state.request_recognizer(retry)
-
-    def get_face_name(self, face: TrackedFace) -> str | None:
-        """Return the name to show on `face`, after the user's corrections."""
-        appearance = self.log.get_appearance(face.track_id)
-        if appearance is None:
-            return None
-        is_current = self.result and self.result.recognizer is self.recognizer is not None
-        if appearance.is_assigned or self.has_ended or self.is_paused or not is_current:
-            return appearance.name
-        return appearance.name if face.name else None
 
     def get_person_style(self, name: str | None) -> int | None:
         is_enrolled = name and self.group and name in self.group.people
         return self.state.get_person_style(name) if name and is_enrolled else None
 
-    def get_portrait(self, name: str) -> Array | None:
+    def get_portrait(self, name: str | None) -> Array | None:
         """Return the first enrolled portrait of `name`, if the group has that person."""
         group = self.group
-        if group is None or name not in group.people:
+        if group is None or name is None or name not in group.people:
             return None
         return group.faces[group.names.index(name)].portrait
 
-    def get_attendance(self) -> list[AttendanceRow]:
-        people = self.group.people if self.group else ()
-        return compute_attendance(self.log.get_appearances(), people)
-
-    def create_attendance_table(self) -> Table:
-        return create_attendance_table(self.get_attendance())
-
-    def mark_exported(self, table: Table) -> None:
-        self._exported_rows = list(table.rows)
-
-    @property
-    def has_unexported_attendance(self) -> bool:
-        present = [row for row in self.get_attendance() if row.is_present]
-        return any(row not in self._exported_rows for row in create_attendance_table(present).rows)
+    def get_cells(self) -> dict[str, Cell]:
+        """Return each person's cell in the meeting that is being recorded."""
+        register, meeting = self.register.get_register(), self.register.meeting
+        people = register.people if self.has_register else ()
+        return {name: register.get_cell(name, meeting) for name in people}
 
     def clear_log(self) -> None:
-        """Forget every appearance and unknown face."""
-        if self._worker:
+        """Forget every appearance and unknown face. The register keeps what it has."""
+        if self._worker and self._worker.source.is_live:
             self._worker.restart_tracks()
+        else:
+            self._stop_worker()  # The rest of a video must not count for another meeting.
         self.log.clear()
+        self.collector = SightingCollector(self.log)
+        self.source_changed.emit()
         self.names_changed.emit()
+
+    def _request_recording(self) -> None:
+        """Defer it, because the state may be halfway through a change."""
+        self.state.jobs.call_on_main_thread(self._record_attendance)
+
+    def _record_attendance(self) -> None:
+        if self.collector.apply_reviews(self.state.get_records(REVIEWS)):
+            self.names_changed.emit()
+        if self.has_register:
+            stored, meeting = self.state.get_records(SIGHTINGS), self.register.meeting
+            self.register.save_sightings(self.collector.update_sightings(stored, meeting.id))
 
     def _on_result(self, result: FrameResult) -> None:
         if result.status.state == "failed":
@@ -244,7 +263,13 @@ class LiveController:
             return
         previous, self.result = self.result, result
         if previous is None or previous.status != result.status:
+            if result.status.state == "running" and result.status.message:
+                self._post_notice_once(result.status.message)
             self.source_changed.emit()
+        if self.source and self.source.is_live:
+            self.register.check_date()
+        if self.collector.poll_changes():
+            self._record_attendance()
         self.result_changed.emit()
         if result.status.state == "ended" and result.recognizer is not self.recognizer:
             self._rescore_appearances()
@@ -271,9 +296,9 @@ class LiveController:
     def _on_recognizer_changed(self) -> None:
         self._update_worker()
         worker, recognizer = self._worker, self.recognizer
-        if recognizer is self._scored_with:
-            return
-        self._rescore_appearances()
+        # Only new faces rename the past: trying another kernel must not alter the register.
+        if recognizer and recognizer.dataset is not self._scored_dataset:
+            self._rescore_appearances()
         if worker and worker.tracker and recognizer and recognizer.verifier.uses_embedding:
             models = (worker.tracker.similarity_model, recognizer.verifier.similarity)
             if len({model.extractor.cache_key for model in models}) > 1:
@@ -281,11 +306,11 @@ class LiveController:
 
     def _rescore_appearances(self) -> None:
         recognizer, appearances = self.recognizer, self.log.get_appearances()
-        self._scored_with = recognizer
-        if recognizer is None or recognizer is not self.state.current_recognizer or not appearances:
+        if recognizer is None or recognizer is not self.state.current_recognizer:
             return
+        self._scored_dataset = recognizer.dataset
 
-        def on_scored(results: dict[int, tuple[str | None, float]]) -> None:
+        def on_scored(results: dict[int, Identification]) -> None:
             self.log.set_recognized_names(results)
             self.names_changed.emit()
 

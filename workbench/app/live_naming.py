@@ -1,42 +1,75 @@
 """Naming the faces of the Live page: selection, corrections and enrolment."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from workbench.app.events import Event
 from workbench.app.jobs import JobScope
 from workbench.app.live import LiveController
 from workbench.app.state import AppState
+from workbench.attendance.register import REVIEWS, SIGHTINGS, Review, Verdict
+from workbench.datasets.dataset import Dataset
 from workbench.datasets.names import normalize_name
+from workbench.detection.aligner import FaceAligner
+from workbench.detection.face import Face
 from workbench.recognition.recognizer import Recognizer
+from workbench.storage.workspace import Section
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.text import format_count
 from workbench.video.analysis import find_person_samples
-from workbench.video.appearances import Appearance
+from workbench.video.appearances import Appearance, Correction
+from workbench.video.corrections import find_conflicting_name, find_mistaken_rows
 from workbench.video.enrollment import GuidedEnrollment
 from workbench.video.pipeline import create_aligner
-from workbench.video.samples import FaceSample, create_burst, identify_samples, select_samples
+from workbench.video.samples import FaceSample, create_burst, select_samples
 from workbench.video.sources import VideoFile
 
-_SCAN_JOB, _CHECK_JOB = "live-scan", "live-check"
+_SCAN_JOB = "live-scan"
 
 
 class NamingStage(Enum):
     IDLE = auto()
-    SELECTED = auto()  # A face, appearance or visitor is selected.
+    SELECTED = auto()  # An appearance or an unknown group is selected.
     CAPTURING = auto()
-    SCANNING = auto()  # A video file is being searched for shots.
-    REVIEWING = auto()  # Captured shots wait to be kept or discarded.
+    SCANNING = auto()  # A video file is being searched for samples.
+    REVIEWING = auto()  # Captured samples wait to be kept or discarded.
 
 
 @dataclass(frozen=True)
 class Selection:
-    """One track, or every appearance of the visitor `group_id`."""
+    """One track, or every appearance of the unknown group `group_id`."""
 
     track_id: int | None = None
     group_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    """`choices` maps each answer to its action."""
+
+    text: str
+    choices: dict[str, Callable[[], object]]
+    on_cancel: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class _NameChange:
+    """What to enrol as `name`; None only takes the current name off `appearances`."""
+
+    name: str | None
+    appearances: Sequence[Appearance]
+    samples: Sequence[FaceSample] = ()
+    faces: Sequence[Face] = ()
+    mistaken_digests: frozenset[str] = frozenset()
+
+
+def get_suggestion(appearances: Sequence[Appearance]) -> str | None:
+    """Return the latest suggestion for one person's `appearances`."""
+    return next((each.suggestion for each in reversed(appearances) if each.suggestion), None)
 
 
 class NamingController:
@@ -44,26 +77,28 @@ class NamingController:
 
     Attributes
     ----------
-    known_name : str or None
-        The enrolled person whom the shots under review already match.
-    changed : Event
+    adds_to_sample : bool
+        Whether a name adds to the sample database, if that is open, or starts a group.
+    changed, question_asked : Event
     """
 
     def __init__(self, state: AppState) -> None:
         self.state, self.live = state, state.get_shared(LiveController)
         self.stage = NamingStage.IDLE
         self.selection = Selection()
-        self.known_name: str | None = None
+        self.adds_to_sample = False
         self.changed: Event[*tuple[()]] = Event()
+        self.question_asked: Event[Question] = Event()
         self._enrollment: GuidedEnrollment | None = None
-        self._shots: tuple[FaceSample, ...] | None = None  # None: those of the selection.
+        self._samples: tuple[FaceSample, ...] | None = None  # None: those of the selection.
         self._source_name = ""
         self.live.result_changed.connect(self._on_result_changed)
+        self.live.names_changed.connect(self._on_names_changed)
         state.jobs.changed.connect(self._on_jobs_changed)
 
     @property
-    def has_unkept_shots(self) -> bool:
-        return self.stage in (NamingStage.CAPTURING, NamingStage.REVIEWING) and bool(self._shots)
+    def has_unkept_samples(self) -> bool:
+        return self.is_enrolling and bool(self._samples)
 
     @property
     def is_enrolling(self) -> bool:
@@ -72,39 +107,35 @@ class NamingController:
     def get_appearances(self) -> list[Appearance]:
         """Return the selected appearances, oldest first."""
         log, selection = self.live.log, self.selection
-        for visitor in log.get_unknown_groups() if selection.group_id else ():
-            if visitor.group_id == selection.group_id:
-                return list(visitor.appearances)
+        for group in log.get_unknown_groups() if selection.group_id else ():
+            if group.group_id == selection.group_id:
+                return list(group.appearances)
         appearance = log.get_appearance(selection.track_id) if selection.track_id else None
         return [appearance] if appearance else []
 
-    def get_shots(self) -> tuple[FaceSample, ...]:
-        """Return the shots that `keep_shots` would enrol."""
-        if self._shots is not None:
-            return self._shots
+    def get_samples(self) -> tuple[FaceSample, ...]:
+        """Return the samples that `assign_name` would enrol."""
+        if self._samples is not None:
+            return self._samples
         appearances = self.get_appearances()
         if len(appearances) == 1:
             return appearances[0].samples
-        return select_samples([shot for each in appearances for shot in each.samples])
-
-    def get_current_name(self) -> str | None:
-        appearances = self.get_appearances()
-        return appearances[-1].name if appearances else None
+        return select_samples([sample for each in appearances for sample in each.samples])
 
     def select(self, selection: Selection) -> None:
-        """Select a track or a visitor, and discard any enrolment in progress."""
+        """Select a track or an unknown group, and discard any enrolment in progress."""
         self._set_enrollment(None)
-        self.selection, self._shots, self.known_name = selection, None, None
+        self.selection, self._samples = selection, None
         self.stage = NamingStage.IDLE if selection == Selection() else NamingStage.SELECTED
-        self.state.jobs.cancel(_SCAN_JOB, _CHECK_JOB)
+        self.state.jobs.cancel(_SCAN_JOB)
         self.changed.emit()
 
     def discard(self) -> None:
         self.select(Selection())
 
-    def set_shots(self, shots: Iterable[FaceSample]) -> None:
-        """Fix the shots to enrol, which otherwise follow the selected track."""
-        self._shots = tuple(shots)
+    def set_samples(self, samples: Iterable[FaceSample]) -> None:
+        """Fix the samples to enrol, which otherwise follow the selected track."""
+        self._samples = tuple(samples)
         self.changed.emit()
 
     def start_capture(self) -> None:
@@ -117,7 +148,7 @@ class NamingController:
             GuidedEnrollment(last.track_id, last.descriptor) if last else GuidedEnrollment()
         )
         self._set_enrollment(enrollment)
-        self.stage, self._shots, self._source_name = NamingStage.CAPTURING, (), source.name
+        self.stage, self._samples, self._source_name = NamingStage.CAPTURING, (), source.name
         self.live.set_paused(False)
         self.changed.emit()
 
@@ -125,102 +156,185 @@ class NamingController:
         if self._enrollment:
             self.selection = Selection(self._enrollment.progress.track_id)
         self._set_enrollment(None)
-        if self._shots:
-            self._review_shots(self._shots)
+        if self._samples:
+            self._review_samples(self._samples)
         else:
             self.discard()
 
     def scan_video(self, path: Path) -> None:
-        """Find the best shots of the selected person, or else the main one, in a whole file."""
-        video, aligner = VideoFile(path), self.live.aligner
-        references = [shot.face for shot in self.get_shots()]
-        self.state.jobs.submit(
-            _SCAN_JOB,
-            lambda: find_person_samples(video, aligner, references),
-            self._review_shots,
-            scope=JobScope.SESSION,
-        )
-        self.stage, self._shots, self._source_name = NamingStage.SCANNING, (), video.name
+        """Find the best samples of the selected person, or else the main one, in a whole file."""
+        video, references = VideoFile(path), [sample.face for sample in self.get_samples()]
+        scan = partial(find_person_samples, video, self.live.aligner, references)
+        self.state.jobs.submit(_SCAN_JOB, scan, self._review_samples, scope=JobScope.SESSION)
+        self.stage, self._samples, self._source_name = NamingStage.SCANNING, (), video.name
         self.changed.emit()
 
-    def keep_shots(self, name: str) -> None:
-        """Enrol the shots as `name`, as one undoable step that is saved at once."""
-        name, group = normalize_name(name), self.live.group
+    def assign_name(self, name: str) -> None:
+        """Enrol the samples as `name`, in one undoable step that is saved at once.
+
+        It is questioned first if the face may be a photo, or matches somebody else.
+        """
+        name, group = normalize_name(name), self._get_target_dataset()
         if group and name not in group.people:  # "ann" is Ann, not a second person.
             name = next((each for each in group.people if each.casefold() == name.casefold()), name)
-        appearances, shots = self.get_appearances(), self.get_shots()
-        enrolled_rows = self._find_enrolled_rows(appearances)
-        if group and enrolled_rows and name != self.get_current_name():
-            # The same shots must not stay under the name that is being corrected.
-            description = f"Rename {format_count(len(enrolled_rows), 'shot')} to {name}"
-            self.state.apply_edit(group.relabel_rows(enrolled_rows, name), description, save=True)
-            if self.stage is NamingStage.SELECTED:
-                self.discard()
-                return
-        if not shots:
-            raise WorkbenchError("There are no shots to keep; select a more recent appearance.")
+        appearances, samples = self.get_appearances(), self.get_samples()
+        if not samples and not any(each.is_assigned for each in appearances):
+            raise WorkbenchError("There are no samples to keep; select a more recent appearance.")
         source_name = self._source_name if self.is_enrolling else appearances[-1].source.name
-        aligner = self.live.aligner or create_aligner()
-        # Another document, with another template, may have been opened since the capture.
-        faces = [aligner.realign_face(face) for face in create_burst(shots, source_name)]
-        track_ids = [appearance.track_id for appearance in appearances]
-        self.live.log.link_enrolled_faces(track_ids, [face.digest for face in faces])
-        stored_digests = {face.digest for face in group.faces} if group else set()
-        if new_faces := [face for face in faces if face.digest not in stored_digests]:
-            description = f"Enrol {format_count(len(new_faces), 'shot')} of {name}"
-            self.state.add_faces(new_faces, [name] * len(new_faces), description, aligner.config)
+        faces = create_burst(samples, source_name) if samples else ()
+        self._check_change(_NameChange(name, appearances, samples, faces))
         self.discard()
 
-    def reject_name(self) -> None:
-        """Record, as an undoable step, that the selection is not the person it is labelled as."""
-        appearances, name, group = self.get_appearances(), self.get_current_name(), self.live.group
-        if name is None:
-            return
-        if group and (enrolled_rows := self._find_enrolled_rows(appearances)):
-            if len(enrolled_rows) == len(group):
-                raise WorkbenchError(
-                    f"{name} is the only person in the group; type the right name, or undo."
-                )
-            description = f"Remove {format_count(len(enrolled_rows), 'shot')} of {name}"
-            self.state.apply_edit(group.remove_rows(enrolled_rows), description, save=True)
-        if self.get_current_name() == name:
-            correction = self.live.log.reject_name([each.track_id for each in appearances], name)
-            self.live.names_changed.emit()
-            self.state.push_undo_step(
-                f"Not {name}",
-                lambda: (correction.undo(), self.live.names_changed.emit()),
-                lambda: (correction.redo(), self.live.names_changed.emit()),
-            )
-        self.changed.emit()
+    def confirm_suggestion(self) -> None:
+        if suggestion := get_suggestion(self.get_appearances()):
+            self.assign_name(suggestion)
 
-    def _find_enrolled_rows(self, appearances: list[Appearance]) -> list[int]:
-        digests = {digest for each in appearances for digest in each.enrolled_digests}
-        faces = self.live.group.faces if digests and self.live.group else ()
-        return [row for row, face in enumerate(faces) if face.digest in digests]
+    def reject_name(self) -> None:
+        """Take the name or the suggestion off the selected appearances, and off no others."""
+        self._check_change(_NameChange(None, self.get_appearances()))
+
+    def confirm_real_person(self) -> None:
+        """Count the selected possible photo as present."""
+        reviews = self._create_reviews(self.get_appearances(), "real person")
+        all_reviews = (*self.state.get_records(REVIEWS), *reviews)
+        self.state.set_records(REVIEWS, all_reviews, "Confirm a real person", save=True)
+
+    def merge_group(self, other_id: int) -> None:
+        group_ids = [self.get_appearances()[-1].group_id or other_id, other_id]
+        self._push_correction("Merge unknown faces", self.live.log.merge_groups(group_ids))
+
+    def split_group(self, samples: Sequence[FaceSample]) -> None:
+        """Make a new unknown group of the selected appearances that have any of `samples`."""
+        appearances = self.get_appearances()
+        track_ids = [each.track_id for each in appearances if set(samples) & set(each.samples)]
+        self._push_correction("Split unknown faces", self.live.log.split_group(track_ids))
+
+    def dismiss_group(self) -> None:
+        if group_id := self.get_appearances()[-1].group_id:
+            self._push_correction("Dismiss an unknown face", self.live.log.dismiss_group(group_id))
+
+    def _push_correction(self, description: str, correction: Correction) -> None:
+        def run_action(action: Callable[[], object]) -> None:
+            action()
+            self.live.names_changed.emit()
+
+        on_undo, on_redo = (
+            partial(run_action, each) for each in (correction.undo, correction.redo)
+        )
+        self.state.push_undo_step(description, on_undo, on_redo)
+        self.discard()
+
+    def _get_target_dataset(self) -> Dataset | None:
+        """Return the dataset that a name is added to; None if it starts a group."""
+        return None if self.state.is_sample_open and not self.adds_to_sample else self.state.dataset
+
+    def _create_reviews(self, appearances: Sequence[Appearance], verdict: Verdict) -> list[Review]:
+        return [
+            Review(person, self.live.collector.get_span(each), verdict)
+            for each in appearances
+            if (person := each.name or each.suggestion)
+        ]
+
+    def _check_change(self, change: _NameChange) -> None:
+        """Find what an earlier mistake enrolled and whom else the face matches, then go on."""
+        group, state, recipe = self._get_target_dataset(), self.state, self.state.recipe
+        recognizer, name = self.live.recognizer, change.name
+        if group is None or group.is_sample:
+            self._question_change(change, None)
+            return
+
+        def find_conflicts() -> tuple[_NameChange, str | None]:
+            misnamed = [each for each in change.appearances if each.name not in (None, name)]
+            rows = find_mistaken_rows(group, misnamed, state.cache) if misnamed else []
+            digests, other_name = frozenset(group.faces[row].digest for row in rows), None
+            if name and change.samples and len(rows) < len(group):
+                others, judge = group.remove_rows(rows) if rows else group, recognizer
+                if judge is None or judge.dataset is not others:
+                    judge = Recognizer(others, recipe, cache=state.cache, previous=recognizer)
+                other_name = find_conflicting_name(judge, change.samples, name, state.cache)
+            return replace(change, mistaken_digests=digests), other_name
+
+        state.jobs.submit(
+            f"live-name {id(change)}",
+            find_conflicts,
+            lambda result: self._question_change(*result),
+            scope=JobScope.WRITE,  # Quitting must not drop a name that has been typed.
+        )
+
+    def _question_change(self, change: _NameChange, other_name: str | None) -> None:
+        def restore_samples() -> None:
+            if not self.is_enrolling:
+                self.selection = Selection(next((a.track_id for a in change.appearances), None))
+                self._source_name = change.faces[0].source
+                self._review_samples(tuple(change.samples))
+
+        doubts = [f"This face matches {other_name}."] if other_name else []
+        if change.faces and any(each.is_possible_photo for each in change.appearances):
+            doubts.append("This may be a photo or a screen.")
+        if not doubts:
+            self._apply_change(change)
+            return
+        choices: dict[str, Callable[[], object]] = {
+            f"Enrol as {name}": partial(self._apply_change, replace(change, name=name))
+            for name in filter(None, (other_name, change.name))
+        }
+        self.question_asked.emit(Question(" ".join(doubts), choices, restore_samples))
+
+    def _apply_change(self, change: _NameChange) -> None:
+        state, name = self.state, change.name
+        group = self._get_target_dataset() if name else self.live.group
+        aligner = FaceAligner(group.alignment) if group else create_aligner()
+        faces = [aligner.realign_face(face) for face in change.faces]
+        digests = [face.digest for face in group.faces] if group else []
+        rows = [row for row, digest in enumerate(digests) if digest in change.mistaken_digests]
+        if not (rows and any(each.is_assigned for each in change.appearances)):
+            track_ids = [each.track_id for each in change.appearances]
+            self.live.log.link_enrolled_faces(track_ids, [face.digest for face in faces])
+            faces = [face for face in faces if face.digest not in digests]
+        else:
+            faces = []  # The samples of the mistake are these, and move to the right name.
+        description = f"Enrol {format_count(len(faces) + len(rows), 'sample')} of {name}"
+        if group is None:
+            if name:
+                state.add_faces(faces, [name] * len(faces), description, aligner.config)
+            return
+        if name:
+            group = group.relabel_rows(rows, name).add_faces(faces, [name] * len(faces))
+        elif len(rows) == len(group):
+            raise WorkbenchError("That is the only person in the group; type the right name.")
+        else:
+            group, description = group.remove_rows(rows) if rows else group, "Not this person"
+        records = self._correct_records(change, group)
+        state.apply_edit(group, description, save=True, records=records)
+
+    def _correct_records(self, change: _NameChange, group: Dataset) -> dict[Section[Any], Any]:
+        """Keep the old name off these appearances, and move the attendance of a mistake."""
+        name, spans = change.name, list(map(self.live.collector.get_span, change.appearances))
+        kept_reviews = [
+            review
+            for review in self.state.get_records(REVIEWS)
+            if (review.person, review.verdict) != (name, "wrong name")
+            or not any(map(review.span.overlaps, spans))
+        ]
+        new_reviews = [
+            review
+            for review in self._create_reviews(change.appearances, "wrong name")
+            if review.person != name and review.person in group.people
+        ]
+        sightings = []
+        for sighting in self.state.get_records(SIGHTINGS):
+            if sighting.enrolled_digest not in change.mistaken_digests:
+                sightings.append(sighting)
+            elif name:
+                sightings.append(replace(sighting, person=name))
+        return {REVIEWS: kept_reviews + new_reviews, SIGHTINGS: sightings}
 
     def _set_enrollment(self, enrollment: GuidedEnrollment | None) -> None:
         self._enrollment = enrollment
         self.live.set_enrollment(enrollment)
 
-    def _review_shots(self, shots: tuple[FaceSample, ...]) -> None:
-        self.stage, self._shots = NamingStage.REVIEWING, shots
-        group, recognizer, cache = self.live.group, self.live.recognizer, self.state.cache
-
-        def on_identified(name: str | None) -> None:
-            self.known_name = name
-            self.changed.emit()
-
-        if group:
-            recipe = self.state.recipe
-            self.state.jobs.submit(
-                _CHECK_JOB,
-                lambda: (
-                    identify_samples(
-                        recognizer or Recognizer(group, recipe, cache=cache), shots, cache
-                    ).name
-                ),
-                on_identified,
-            )
+    def _review_samples(self, samples: tuple[FaceSample, ...]) -> None:
+        self.stage, self._samples = NamingStage.REVIEWING, samples
         self.changed.emit()
 
     def _on_result_changed(self) -> None:
@@ -233,12 +347,16 @@ class NamingController:
         if result is None:  # The source was closed.
             self.finish_capture()
         elif result.progress and result.enrollment is self._enrollment:
-            has_new_shots = result.progress.samples != self._shots
-            self._shots = result.progress.samples
+            has_new_samples = result.progress.samples != self._samples
+            self._samples = result.progress.samples
             if result.progress.is_finished:
                 self.finish_capture()
-            elif has_new_shots:
+            elif has_new_samples:
                 self.changed.emit()
+
+    def _on_names_changed(self) -> None:
+        if self.stage is NamingStage.SELECTED and not self.get_appearances():
+            self.discard()
 
     def _on_jobs_changed(self) -> None:
         if self.stage is NamingStage.SCANNING and not self.state.jobs.is_active(_SCAN_JOB):

@@ -26,6 +26,7 @@ _COMMAND_MODULES = {
     "identify": "models",
     "people": "models",
     "watch": "watch",
+    "attendance": "attendance",
     "cluster": "clustering",
     "cache": "datasets",
 }

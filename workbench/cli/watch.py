@@ -14,6 +14,8 @@ from typing import Any
 
 import click
 
+from workbench.attendance.recording import MeetingRecorder
+from workbench.attendance.register import get_today
 from workbench.cli import options
 from workbench.cli.output import print_notice
 from workbench.recognition.recipe import SETTINGS
@@ -116,11 +118,17 @@ def _print_events(detector: EventDetector) -> None:
 @click.argument("source_text", metavar="SOURCE")
 @click.option("--duration", type=float, metavar="SECONDS", help="Stop after this much footage.")
 @click.option("--resolution", type=click.Choice(list(_RESOLUTIONS)), help="A camera's frame size.")
+@click.option("--meeting", "title", metavar="TITLE", help="Record attendance under this title.")
 @click.option("--json", is_flag=True, expose_value=False, help="The output is always JSON Lines.")
 @options.create_setting_flag(SETTINGS["false_accept"])
 @options.runtime_flags
 def watch_source(
-    model: Path, source_text: str, duration: float | None, resolution: str | None, **flags: Any
+    model: Path,
+    source_text: str,
+    duration: float | None,
+    resolution: str | None,
+    title: str | None,
+    **flags: Any,
 ) -> None:
     """Print who enters and exits, as JSON Lines.
 
@@ -140,4 +148,15 @@ def watch_source(
     for notice in (*recognizer.notices, *recognizer.aligner.get_notices(), *tracker.notices):
         print_notice(notice)
     pipeline, detector = VideoPipeline(tracker, log, source), EventDetector(log)
-    _follow_source(pipeline, duration or math.inf, lambda: _print_events(detector))
+    recorder = None if title is None else MeetingRecorder(model, title, recognizer.dataset, log)
+    if recorder and recorder.meeting.date != get_today():
+        print_notice(f"Adding to {recorder.meeting.describe()}; a new day needs a new title.")
+
+    def publish_changes() -> None:
+        if recorder:
+            recorder.update()
+        _print_events(detector)
+
+    _follow_source(pipeline, duration or math.inf, publish_changes)
+    if recorder:
+        recorder.save()

@@ -77,6 +77,7 @@ SECTIONS = (
             PageCommand("Open stream…", "choose_stream", menu="File", icon="mdi6.cctv"),
             PageCommand("Enrol from video…", "enroll_from_video", icon="mdi6.account-plus-outline"),
         )),
+        PageSpec("register", "Register", "live.register_page", "RegisterPage"),
     )),
 )
 # fmt: on

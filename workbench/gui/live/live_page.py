@@ -8,42 +8,50 @@ from pathlib import Path
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QLayout, QStackedWidget
 
-from workbench.app.jobs import JobScope
 from workbench.app.live import LiveController
+from workbench.app.live_methods import MethodComparison
 from workbench.app.live_naming import NamingController, NamingStage, Selection
 from workbench.app.state import AppState
+from workbench.attendance.reports import create_appearance_tables
 from workbench.datasets.images import encode_png
 from workbench.evaluation.experiments.commands import format_command_line
-from workbench.gui import dialogs
-from workbench.gui.dialogs import Button
-from workbench.gui.live.feature_view import FeatureView
-from workbench.gui.live.log_lists import AppearanceList, AttendanceList, LogList, VisitorList
+from workbench.gui.live import log_lists
+from workbench.gui.live.form_dialogs import edit_meeting
+from workbench.gui.live.method_grid import MethodGrid
 from workbench.gui.live.naming_panel import NamingPanel
 from workbench.gui.live.source_bar import PlaybackBar, SourceBar
 from workbench.gui.live.video_view import Banner, FaceBox, VideoView
-from workbench.gui.page import Page, PageHost, PrimaryAction
-from workbench.gui.widgets.controls import SegmentedControl, create_button
+from workbench.gui.page import Export, Page, PageHost, PrimaryAction
+from workbench.gui.widgets.controls import (
+    ComboBox,
+    SegmentedControl,
+    create_button,
+    create_tool_button,
+)
 from workbench.gui.widgets.key_figures import KeyFigure
 from workbench.gui.widgets.layout import (
     STRETCH,
     Card,
     create_column,
+    create_field,
     create_panel,
     create_row,
     create_splitter,
 )
-from workbench.reporting.export import write_table
 from workbench.reporting.report import Report
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.files import atomic_write
-from workbench.video.attendance import create_appearance_table
 from workbench.video.cameras import RESOLUTIONS, Camera
 from workbench.video.sources import VideoFile
 from workbench.video.tracking import TrackedFace
 
 _LOG_REFRESH_MILLISECONDS = 400
-_MIN_VIEW_HEIGHT = 80
-_VIEW_TITLES = ("Attendance", "Unknown", "Appearances", "Features")
+_MIN_LIST_HEIGHT = 40
+_LISTS = {  # The function that gives each list's entries, and its text while there are none.
+    "Attendance": (log_lists.list_attendance, "Name a face to begin a group of your own."),
+    "Unknown": (log_lists.list_unknown_groups, "Unknown faces are grouped here, in memory only."),
+    "Appearances": (log_lists.list_appearances, "Each stay in view is listed here."),
+}
 _IDLE_BANNER = Banner(
     "The camera is off",
     "Press Start, or open a video or a stream.\nNo image is stored unless you name a face.",
@@ -51,64 +59,98 @@ _IDLE_BANNER = Banner(
 
 
 class LivePage(Page):
-    observed_events = ("recognizer_changed", "document_changed")
+    observed_events = ("recognizer_changed", "document_changed", "records_changed")
     panel_parts = ()
+    needs_images = True
 
     def __init__(self, state: AppState, host: PageHost) -> None:
         super().__init__(state, host)
         self.controller = state.get_shared(LiveController)
         self.naming = state.get_shared(NamingController)
-        self._shown_revision = -1
+        self.comparison = MethodComparison(state)
+        for value in self.comparison.values:
+            self.add_value(value)
+        self._shows_methods, self._shown_revision = False, -1
         self._log_timer = QTimer(self, interval=_LOG_REFRESH_MILLISECONDS)
         self._log_timer.timeout.connect(self._on_log_timer)
 
     def get_placeholder_text(self) -> str:
-        return ""
+        return self.check_dataset() if self.state.dataset else ""
 
     def build(self) -> QLayout:
         controller = self.controller
         self._source_bar = SourceBar(controller, self._draw_frame)
+        self._naming_panel = panel = NamingPanel(self.naming)
         self.video = VideoView()
         self.video.face_activated.connect(self._on_face_activated)
+        self.video.suggestion_confirmed.connect(
+            lambda key: panel.confirm_suggestion(Selection(key))
+        )
         self.video.playback_toggled.connect(controller.toggle_playback)
         self._playback_bar = PlaybackBar(controller, self.save_snapshot)
-        self._naming_panel = NamingPanel(self.naming)
-        self._feature_view = FeatureView(controller)
-        self._views = QStackedWidget()
-        self._views.setMinimumHeight(_MIN_VIEW_HEIGHT)  # Else the tallest view sets the window's.
-        for list_class in (AttendanceList, VisitorList, AppearanceList):
-            log_list = list_class(controller)
-            log_list.entry_selected.connect(partial(self._naming_panel.select, focus=True))
-            self._views.addWidget(log_list)
-        self._views.addWidget(self._feature_view)
-        selector = SegmentedControl("View", dict(enumerate(_VIEW_TITLES)), self._on_view_changed)
-        self._export_button = create_button(
-            "Export attendance…", self.export_attendance, "As a CSV table.", "mdi6.tray-arrow-down"
+        self._method_grid = MethodGrid(self.state, self.host, self.comparison)
+        self._method_grid.hide()
+        self._video_column = create_column(
+            self.video, self._playback_bar, grow=self.video, spacing=6
         )
-        self._clear_button = create_button(
-            "Clear", self._clear_log, "Forget all appearances and unknown faces."
+        log_card = self._create_log_card()
+        self._log_column = create_column(log_card, panel, grow=log_card)
+        self._log_panel = create_panel(self._log_column)
+        splitter = create_splitter(
+            (create_panel(self._video_column), 2), (self._log_panel, 1), (self._method_grid, 4)
         )
-        buttons = create_row(self._export_button, STRETCH, self._clear_button)
-        log_card = Card("", create_column(selector, self._views, buttons, grow=self._views))
-        side = create_panel(create_column(log_card, self._naming_panel, grow=log_card))
-        main = create_column(
-            self._source_bar,
-            self.video,
-            self._playback_bar,
-            grow=self.video,
-            spacing=6,
-        )
-        splitter = create_splitter((create_panel(main), 2), (side, 1))
-        splitter.setStretchFactor(0, 3)
-        splitter.setStretchFactor(1, 1)
+        modes = SegmentedControl("Mode", {False: "Roll call", True: "Five methods"}, self._set_mode)
         controller.source_changed.connect(self._on_source_changed)
         controller.result_changed.connect(self._draw_frame)
-        controller.names_changed.connect(self.invalidate)
-        self.naming.changed.connect(self.invalidate)
+        self.comparison.answers_changed.connect(self._draw_frame)
+        for event in (
+            controller.names_changed,
+            self.naming.changed,
+            self.comparison.recipe_set.changed,
+        ):
+            event.connect(self.invalidate)
         controller.refresh_cameras()
-        return create_column(splitter)
+        top_bar = create_row(self._source_bar, modes, grow=self._source_bar)
+        return create_column(top_bar, splitter, grow=splitter, spacing=6)
+
+    def _create_log_card(self) -> Card:
+        self._lists = QStackedWidget()
+        self._lists.setMinimumHeight(_MIN_LIST_HEIGHT)
+        for title, (_, empty_text) in _LISTS.items():
+            log_list = log_lists.LogList(f"{title} list", empty_text)
+            log_list.entry_selected.connect(partial(self._naming_panel.select, focus=True))
+            log_list.suggestion_confirmed.connect(self._naming_panel.confirm_suggestion)
+            self._lists.addWidget(log_list)
+        selector = SegmentedControl("List", dict(enumerate(_LISTS)), self._lists.setCurrentIndex)
+        self._lists.currentChanged.connect(self.invalidate)
+        clear_button = create_tool_button(
+            "mdi6.broom",
+            "Clear",
+            self.controller.clear_log,
+            "Forget all appearances and unknown faces. The register is kept.",
+        )
+        self._meeting_box = ComboBox(
+            "Meeting", {}, self.controller.register.select_meeting, "Attendance is saved under it."
+        ).make_shrinkable()
+        field = create_field("Meeting", self._meeting_box)
+        new_button = create_button("New…", self._start_meeting, "Start another meeting.")
+        self._meeting_bar = create_panel(create_row(field, new_button, grow=field))
+        header = create_row(selector, STRETCH, clear_button)
+        return Card("", create_column(self._meeting_bar, header, self._lists, grow=self._lists))
+
+    def request_values(self) -> None:
+        self.controller.register.check_date()
+        if self._shows_methods:
+            self.comparison.request_methods()
 
     def redraw(self) -> None:
+        register = self.controller.register
+        meetings = [*register.get_register().meetings, register.meeting]
+        self._meeting_box.set_options({each: each.describe() for each in meetings})
+        self._meeting_box.set_value(register.meeting)
+        self._meeting_bar.setVisible(self.controller.has_register)
+        if self._shows_methods:
+            self._method_grid.redraw()
         self._draw_frame()
         self._draw_log()
 
@@ -121,16 +163,20 @@ class LivePage(Page):
         return PrimaryAction("Start", self._start_source, enabled=bool(source), tooltip=tooltip)
 
     def get_key_figures(self) -> Sequence[KeyFigure]:
-        rows = self.controller.get_attendance()
-        present_count = sum(row.is_present for row in rows)
+        cells = self.controller.get_cells().values()
+        present_count = sum(cell.has_attended for cell in cells)
+        if self._shows_methods:
+            return ()
         return (
-            KeyFigure("Present", f"{present_count:,}", f"of {len(rows):,}"),
-            KeyFigure("Absent", f"{len(rows) - present_count:,}"),
+            KeyFigure("Present", f"{present_count:,}", f"of {len(cells):,}"),
+            KeyFigure("Absent", f"{len(cells) - present_count:,}"),
             KeyFigure("Unknown", f"{len(self.controller.log.get_unknown_groups()):,}"),
         )
 
     def get_subtitle(self) -> str:
         group, recognizer = self.controller.group, self.controller.recognizer
+        if group is None and self._shows_methods:
+            return "Name your face to add it to the sample database's 40 people."
         if group is None:
             return "The first face that you name begins a new group."
         path = self.state.model_path
@@ -138,11 +184,8 @@ class LivePage(Page):
         return " · ".join((*parts, recognizer.recipe.describe()) if recognizer else parts)
 
     def get_report(self) -> Report:
-        controller, recognizer = self.controller, self.controller.recognizer
-        tables = [
-            controller.create_attendance_table(),
-            create_appearance_table(controller.log.get_appearances()),
-        ]
+        recognizer = self.controller.recognizer
+        tables = create_appearance_tables(self.controller.log.get_appearances())
         return Report("Live", (), tables, [], [recognizer.recipe.as_dict()] if recognizer else [])
 
     def get_command(self) -> str:
@@ -162,12 +205,11 @@ class LivePage(Page):
         )
 
     def confirm_close(self) -> bool:
-        if not self.is_built:
-            return True
-        return self._naming_panel.confirm_discard() and self._confirm_attendance_loss()
+        return not self.is_built or self._naming_panel.confirm_discard()
 
     def shut_down(self, timeout: float) -> bool:
         is_released = self.controller.shut_down(timeout)
+        self.comparison.suspend()
         self._log_timer.stop()
         return is_released
 
@@ -188,44 +230,25 @@ class LivePage(Page):
         image = self.video.image
         if image is None:
             raise WorkbenchError("There is no frame to save; start a camera or open a video.")
-        stem = f"snapshot-{datetime.now():%Y%m%d-%H%M%S}"
-        if path := dialogs.choose_output_path(self, "Save snapshot", stem, {"png": "PNG image"}):
 
-            def write_snapshot() -> None:
-                with atomic_write(path) as stream:
-                    stream.write(encode_png(image))
+        def write_snapshot(path: Path) -> None:
+            with atomic_write(path) as stream:
+                stream.write(encode_png(image))
 
-            self.state.jobs.submit(
-                f"snapshot {path}",
-                write_snapshot,
-                lambda _: self.state.post_status(f"Saved {path}."),
-                scope=JobScope.WRITE,
-            )
+        title = f"Snapshot {datetime.now():%Y%m%d-%H%M%S}"
+        self.host.export_file(Export(title, {"png": "PNG image"}, write_snapshot))
 
-    def export_attendance(self) -> bool:
-        """Ask for a path and write the attendance; return whether it was written."""
-        stem = f"attendance-{datetime.now():%Y-%m-%d}"
-        path = dialogs.choose_output_path(self, "Export attendance", stem, {"csv": "CSV table"})
-        if path:
-            table = self.controller.create_attendance_table()
-            write_table(path, table)  # On this thread, because quitting depends on its success.
-            self.controller.mark_exported(table)
-            self.state.post_status(f"Saved {path}.")
-        return path is not None
+    def _start_meeting(self) -> None:
+        if meeting := edit_meeting(self, self.controller.register):
+            self.controller.register.select_meeting(meeting)
 
-    def _confirm_attendance_loss(self) -> bool:
-        if not self.controller.has_unexported_attendance:
-            return True
-        text = "The attendance has not been exported. Save it as a CSV table?"
-        buttons = Button.Save | Button.Discard | Button.Cancel
-        answer = dialogs.ask_question(self, "Save the attendance?", text, buttons)
-        return self.export_attendance() if answer == Button.Save else answer == Button.Discard
-
-    def _clear_log(self) -> None:
-        if self._confirm_attendance_loss():
-            if not self.naming.is_enrolling:
-                self.naming.discard()
-            self.controller.clear_log()
+    def _set_mode(self, shows_methods: bool) -> None:
+        self._shows_methods = self.naming.adds_to_sample = shows_methods
+        (self._video_column if shows_methods else self._log_column).addWidget(self._naming_panel)
+        self._log_panel.setVisible(not shows_methods)
+        self._method_grid.setVisible(shows_methods)
+        self.comparison.suspend()
+        self.invalidate()
 
     def _start_source(self) -> None:
         if source := self._source_bar.selected_source:
@@ -244,10 +267,6 @@ class LivePage(Page):
         if track_id is not None or not self.naming.is_enrolling:
             self._naming_panel.select(Selection(track_id), focus=True)
 
-    def _on_view_changed(self, index: int) -> None:
-        self._views.setCurrentIndex(index)
-        self.redraw()
-
     def _on_log_timer(self) -> None:
         if self.isVisible() and self._shown_revision != self.controller.log.revision:
             self._draw_log()
@@ -255,29 +274,29 @@ class LivePage(Page):
 
     def _draw_log(self) -> None:
         self._shown_revision = self.controller.log.revision
-        if isinstance(view := self._views.currentWidget(), LogList):
-            view.redraw(self.naming.selection)
+        log_list, (list_entries, _) = (
+            self._lists.currentWidget(),
+            [*_LISTS.values()][self._lists.currentIndex()],
+        )
+        if isinstance(log_list, log_lists.LogList) and not self._shows_methods:
+            log_list.show_entries(list_entries(self.controller), self.naming.selection)
         self._naming_panel.redraw()
-        self._export_button.setEnabled(self.controller.group is not None)
-        self._clear_button.setEnabled(len(self.controller.log) > 0)
 
     def _create_face_box(self, face: TrackedFace, enrolling_id: int | None) -> FaceBox:
-        appearance, selection = (
-            self.controller.log.get_appearance(face.track_id),
-            self.naming.selection,
+        appearance = self.controller.log.get_appearance(face.track_id)
+        if appearance is None:
+            return FaceBox(face.track_id, face.box, "")
+        selection, suggestion = self.naming.selection, appearance.suggestion
+        is_selected = face.track_id == (enrolling_id or selection.track_id)
+        return FaceBox(
+            face.track_id,
+            face.box,
+            f"Is this {suggestion}?" if suggestion else appearance.title,
+            self.controller.get_person_style(appearance.name),
+            is_selected or selection == Selection(group_id=appearance.group_id or -1),
+            suggestion is not None,
+            appearance.is_possible_photo,
         )
-        name = self.controller.get_face_name(face)
-        label = name or ("Unknown" if face.is_confirmed else "")
-        if appearance and appearance.name is None:
-            label = appearance.title
-        if self.naming.stage is NamingStage.CAPTURING:
-            is_selected = face.track_id == enrolling_id
-        elif selection.group_id:
-            is_selected = appearance is not None and appearance.group_id == selection.group_id
-        else:
-            is_selected = face.track_id == selection.track_id
-        style = self.controller.get_person_style(name)
-        return FaceBox(face.track_id, face.box, label, style, is_selected)
 
     def _get_badge(self) -> str:
         controller = self.controller
@@ -292,16 +311,17 @@ class LivePage(Page):
         self.video.is_mirrored = self._source_bar.is_mirrored
         if result is None or result.frame is None:
             self.video.show_frame(None, (), Banner(status.message) if status else _IDLE_BANNER)
-            faces = []
+            boxes = {}
         else:
             progress = result.progress if self.naming.stage is NamingStage.CAPTURING else None
             banner = (
                 Banner(progress.prompt, progress.hint, progress.fraction) if progress else Banner()
             )
             enrolling_id = progress.track_id if progress else None
-            faces = [self._create_face_box(face, enrolling_id) for face in result.faces]
-            self.video.show_frame(result.frame.image, faces, banner, self._get_badge())
+            boxes = {self._create_face_box(face, enrolling_id): face for face in result.faces}
+            self.video.show_frame(result.frame.image, list(boxes), banner, self._get_badge())
         if self.isVisible():
             self._playback_bar.redraw()
-        if self._feature_view.isVisible():
-            self._feature_view.show_result(result, faces)
+        faces = {box: face.sample.face for box, face in boxes.items() if face.sample}
+        is_visible = self._method_grid.isVisible()
+        self.controller.set_focus(self._method_grid.show_faces(faces) if is_visible else None)

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QSlider, QStyle, QWidget
 
 from workbench.app.live import LiveController
 from workbench.gui import dialogs, theme
-from workbench.gui.live.stream_dialog import ask_stream_url
+from workbench.gui.live.form_dialogs import ask_stream_url
 from workbench.gui.overrides import guard_override
 from workbench.gui.settings import get_flag_setting, get_settings, get_text_setting
 from workbench.gui.widgets.controls import (
@@ -60,7 +60,7 @@ class SourceBar(QWidget):
             "Mirror",
             self._on_mirror_box_toggled,
             get_flag_setting("live/mirror", True),
-            "Flips the preview only: snapshots and shots are never mirrored.",
+            "Flips the preview only: snapshots and samples are never mirrored.",
         )
         refresh_button = create_tool_button(
             "mdi6.refresh", "Refresh cameras", controller.refresh_cameras

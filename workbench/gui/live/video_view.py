@@ -1,6 +1,6 @@
 """The video, with a box and a label on each face."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -15,9 +15,9 @@ from workbench.utils.arrays import Array
 
 # Overlays lie on the video, so their colors do not follow the theme.
 _BACKGROUND, _FOREGROUND, _MUTED = QColor("#101216"), QColor("#f2f4f8"), QColor("#a9b1bf")
-_SCRIM = QColor(16, 18, 22, 210)
+_SCRIM, _WARNING = QColor(16, 18, 22, 210), QColor("#f0b44c")
 _RADIUS = 8
-_MAX_LABEL_WIDTH = 200
+_MAX_LABEL_WIDTH = 260
 _CENTERED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
 
 
@@ -30,6 +30,11 @@ class FaceBox:
     label: str
     style: int | None = None
     is_selected: bool = False
+    has_suggestion: bool = False
+    is_possible_photo: bool = False
+
+    def describe(self) -> str:
+        return f"{self.label}, possible photo" if self.is_possible_photo else self.label
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class VideoView(QWidget):
     """The arrow keys move among the faces, Enter activates one, and Space toggles playback."""
 
     face_activated = Signal(object)  # A track id, or None for the background.
+    suggestion_confirmed = Signal(int)
     playback_toggled = Signal()
 
     def __init__(self) -> None:
@@ -55,7 +61,8 @@ class VideoView(QWidget):
         self.banner, self.badge, self.is_mirrored = Banner(), "", False
         self.painted_frame_count = 0
         self._cursor_id: int | None = None
-        self.setMinimumSize(280, 120)
+        self.confirm_rects: dict[int, QRectF] = {}  # The painted Yes buttons, by track id.
+        self.setMinimumSize(280, 100)
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
@@ -65,7 +72,7 @@ class VideoView(QWidget):
     ) -> None:
         """Without an `image`, the banner fills the view."""
         self.image, self.faces, self.banner, self.badge = image, faces, banner, badge
-        texts = (banner.title, banner.detail, badge, *(face.label for face in faces))
+        texts = (banner.title, banner.detail, badge, *(face.describe() for face in faces))
         if (description := "; ".join(filter(None, texts))) != self.accessibleDescription():
             self.setAccessibleDescription(description)
         self.update()
@@ -95,8 +102,11 @@ class VideoView(QWidget):
 
     @guard_override
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        face = self._find_face(event.position())
-        self._cursor_id = None
+        face, self._cursor_id = self._find_face(event.position()), None
+        for track_id, rect in self.confirm_rects.items():
+            if rect.contains(event.position()):
+                self.suggestion_confirmed.emit(track_id)
+                return
         self.face_activated.emit(face.track_id if face else None)
 
     @guard_override
@@ -118,6 +128,7 @@ class VideoView(QWidget):
 
     @guard_override
     def paintEvent(self, event: QPaintEvent) -> None:
+        self.confirm_rects = {}
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             _fill_rounded_rect(painter, QRectF(self.rect()), _BACKGROUND, _RADIUS)
@@ -160,13 +171,14 @@ class VideoView(QWidget):
         for face in sorted(self.faces, key=lambda face: face.is_selected):
             self._paint_face(painter, face)
         if self.badge:
-            self._paint_label(painter, self.badge, lambda _: QPointF(10, 10))
+            self._paint_label(painter, self.badge, QPointF(0, 10))
         if self.banner.title:
             self._paint_banner(painter, target)
 
     def _paint_face(self, painter: QPainter, face: FaceBox) -> None:
         rect = self.map_box(face.box)
         color = _FOREGROUND if face.style is None else theme.get_person_color(face.style)
+        color = _WARNING if face.is_possible_photo else color
         painter.setBrush(Qt.BrushStyle.NoBrush)
         painter.setPen(QPen(QColor(0, 0, 0, 110), 4.5))
         painter.drawRoundedRect(rect, 6, 6)
@@ -178,30 +190,33 @@ class VideoView(QWidget):
                 painter.setPen(QPen(ring_color, width))
                 painter.drawRoundedRect(rect.adjusted(-6, -6, 6, 6), 10, 10)
             rect.adjust(0, -6, 0, 6)
-
-        def get_position(label: QRectF) -> QPointF:
-            left = min(max(rect.center().x() - label.width() / 2, 0), self.width() - label.width())
-            top = rect.top() - label.height() - 4
-            return QPointF(left, top if top >= 0 else rect.bottom() + 4)
-
+        height = painter.fontMetrics().height() + 8
+        top = rect.top() - height if rect.top() >= height else rect.top() + 4
         if face.label:
-            self._paint_label(painter, face.label, get_position, face.style)
+            self._paint_label(painter, face.label, QPointF(rect.center().x(), top), face.style)
+        below = QPointF(rect.center().x(), min(rect.bottom() + 4, self.height() - height))
+        if face.is_possible_photo:
+            self._paint_label(painter, "Possible photo", below, color=_WARNING)
+        elif face.has_suggestion:
+            self.confirm_rects[face.track_id] = paint_confirm_button(painter, below)
 
     def _paint_label(
         self,
         painter: QPainter,
         text: str,
-        get_position: Callable[[QRectF], QPointF],
+        top_center: QPointF,
         style: int | None = None,
+        color: QColor = _FOREGROUND,
     ) -> None:
         metrics, indent = painter.fontMetrics(), 0 if style is None else 14
         text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, _MAX_LABEL_WIDTH)
-        rect = QRectF(0, 0, metrics.horizontalAdvance(text) + 14 + indent, metrics.height() + 4)
-        rect.moveTopLeft(get_position(rect))
+        width = metrics.horizontalAdvance(text) + 14 + indent
+        left = min(max(top_center.x() - width / 2, 10), self.width() - width - 10)
+        rect = QRectF(left, top_center.y(), width, metrics.height() + 4)
         _fill_rounded_rect(painter, rect, _SCRIM, 5)
         if style is not None:
             theme.draw_marker(painter, style, rect.left() + 11, rect.center().y(), 10)
-        painter.setPen(_FOREGROUND)
+        painter.setPen(color)
         painter.drawText(rect.adjusted(indent, 0, 0, 0), Qt.AlignmentFlag.AlignCenter, text)
 
     def _paint_banner(self, painter: QPainter, target: QRectF) -> None:
@@ -220,6 +235,15 @@ class VideoView(QWidget):
             _fill_rounded_rect(painter, bar, theme.with_alpha(_FOREGROUND, 60), 2)
             bar.setWidth(bar.width() * self.banner.fraction)
             _fill_rounded_rect(painter, bar, _FOREGROUND, 2)
+
+
+def paint_confirm_button(painter: QPainter, top_center: QPointF) -> QRectF:
+    """Paint the button that confirms a suggestion, and return its rectangle."""
+    rect = QRectF(top_center.x() - 22, top_center.y(), 44, painter.fontMetrics().height() + 6)
+    _fill_rounded_rect(painter, rect, theme.get_color("primary"), 5)
+    painter.setPen(theme.get_color("on_primary"))
+    painter.drawText(rect, Qt.AlignmentFlag.AlignCenter, "Yes")
+    return rect
 
 
 def _fill_rounded_rect(painter: QPainter, rect: QRectF, color: QColor, radius: float) -> None:
