@@ -83,7 +83,7 @@ class MethodGrid(QWidget):
         self._panels, grid = [], QGridLayout()
         for index, recipe in enumerate(comparison.recipe_set.get_method_recipes()):
             title = METHODS[recipe.method].title
-            select_method = partial(comparison.recipe_set.select_method, recipe.method)
+            select_method = partial(comparison.recipe_set.select_row, recipe.method)
             button = create_link_button(title, select_method, "Show its settings above.")
             self._panels.append(_MethodPanel(state, title, button))
             grid.addWidget(self._panels[-1], *divmod(index, _COLUMN_COUNT))
