@@ -173,12 +173,13 @@ def test_unsaved_edits_are_saved_discarded_or_kept_as_answered(ui, tmp_path):
     assert not list(sessions.get_recovery_directory().iterdir())
 
 
-def test_opening_another_dataset_asks_before_dropping_runs(ui):
+def test_a_directory_s_runs_come_back_with_it(ui, dataset_directory):
     ui.state.add_run(Run("First", {}, {}))
-    ui.queue_answers("Cancel")
     ui.trigger_menu("File", "Open the sample")
-    assert ui.dialog_texts == ["Save as a model first? Otherwise you lose 1 run."]
-    assert len(ui.state.runs) == 1
+    assert (ui.dialog_texts, ui.state.runs) == ([], ())
+    ui.window.documents.open(dataset_directory)
+    ui.wait_until_idle()
+    assert [run.title for run in ui.state.runs] == ["First"]
 
 
 def test_a_restart_reopens_the_document_unless_told_not_to(ui, create_ui, dataset_directory):
@@ -194,7 +195,6 @@ def test_a_restart_reopens_the_document_unless_told_not_to(ui, create_ui, datase
     assert ui.find_widget("People").width() < ui.window.width() / 6
     ui.trigger_menu("Settings", "Reopen")
     ui.close()
-    assert ui.dialog_texts == ["Save as a model first? Otherwise you lose 1 pin."]
     assert not sessions.get_last_session_path().exists()
     assert create_ui().state.dataset.is_sample
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 from workbench import WorkbenchError
@@ -90,6 +91,43 @@ def test_a_table_does_not_replace_a_dataset_list(tmp_path, encoding):
     assert "b.jpg" in (tmp_path / "result.csv").read_text()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2\t1\nAnn_Lee\t1\t2\nAnn_Lee\t1\tBob_Ray\t3\n",
+        "Ann Lee 1 2\r\n\r\nAnn Lee 1 Bob Ray 3\r\n",
+        '\ufeffname1,imagenum1,imagenum2,\n"Ann",1,2,\n4,1,5,3\n',
+        "subject01.happy;1\n",
+    ],
+)
+def test_a_table_replaces_neither_a_pair_list_nor_a_list_of_files_without_a_suffix(tmp_path, text):
+    (tmp_path / "subject01.happy").touch()
+    (path := tmp_path / "list.csv").write_bytes(text.encode())
+    with pytest.raises(WorkbenchError, match="exists and lists"):
+        write_text(path, "path,name\na.jpg,Ann\n")
+    assert path.read_bytes() == text.encode()
+
+
+def test_a_table_replaces_a_result_with_other_columns(tmp_path):
+    for text in ("Recipe,1,2\nDCV,98.5,99.0\n", "Name,Present\nAnn,3\n", "Recipe,3\n"):
+        write_text(tmp_path / "result.csv", text)
+    assert (tmp_path / "result.csv").read_text() == "Recipe,3\n"
+
+
+def test_an_export_replaces_neither_a_photo_nor_a_dataset_of_its_format(tmp_path):
+    Figure().savefig(figure := io.BytesIO(), format="png")
+    for name, old, new in (
+        ("1.png", CONTENTS["png"], figure.getvalue()),
+        ("faces.npz", create_zip("images.npy"), CONTENTS["npz"]),
+    ):
+        (tmp_path / name).write_bytes(old)
+        with pytest.raises(WorkbenchError, match="choose another output name"):
+            write_bytes(tmp_path / name, new)
+        assert (tmp_path / name).read_bytes() == old
+        for _ in range(2):
+            write_bytes(tmp_path / f"new-{name}", new)
+
+
 def test_a_missing_directory_or_a_directory_as_output_is_named(tmp_path):
     with pytest.raises(WorkbenchError, match="absent does not exist"):
         write_text(tmp_path / "absent/a.txt", "a")
@@ -126,14 +164,28 @@ def test_a_transient_windows_lock_is_retried(tmp_path, monkeypatch):
     sharing_violation.winerror = 32
     errors, real_replace = [sharing_violation] * 2, Path.replace
 
-    def replace_when_unlocked(draft, target):
+    def replace_when_unlocked(temporary_file, target):
         if errors:
             raise errors.pop()
-        return real_replace(draft, target)
+        return real_replace(temporary_file, target)
 
     monkeypatch.setattr(Path, "replace", replace_when_unlocked)
     write_text(tmp_path / "a.txt", "a")
     assert (tmp_path / "a.txt").read_text() == "a"
+
+
+def test_a_file_that_another_program_holds_on_windows_is_named_with_the_cure(tmp_path, monkeypatch):
+    def deny_access(temporary_file, target):
+        error = PermissionError(errno.EACCES, "Access is denied")
+        error.winerror = 5
+        raise error
+
+    write_text(path := tmp_path / "a.txt", "old")
+    monkeypatch.setattr(Path, "replace", deny_access)
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    with pytest.raises(WorkbenchError, match=r"another program has it open.*Close it"):
+        write_text(path, "new")
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
 
 
 INCREMENT_SCRIPT = """
@@ -161,7 +213,7 @@ def test_concurrent_saves_to_one_path_all_succeed(tmp_path):
     assert (tmp_path / "a.txt").read_text() in texts
 
 
-def test_a_held_lock_excludes_other_threads_and_protects_its_draft(tmp_path):
+def test_a_held_lock_excludes_other_threads_and_protects_its_temporary_file(tmp_path):
     path, errors = tmp_path / "a.txt", []
 
     def compete_for_lock():
@@ -193,7 +245,7 @@ with atomic_write(pathlib.Path(sys.argv[1])) as stream:
 @pytest.mark.parametrize(
     "clean_up", [remove_stale_temporary_files, lambda path: write_text(path, "old")]
 )
-def test_a_killed_save_leaves_the_earlier_file_and_its_draft_is_removed(tmp_path, clean_up):
+def test_a_killed_save_leaves_the_earlier_file_and_is_cleaned_up(tmp_path, clean_up):
     write_text(path := tmp_path / "a.txt", "old")
     assert subprocess.call([sys.executable, "-c", KILLED_SAVE_SCRIPT, path]) == 9
     assert path.read_text() == "old"

@@ -13,13 +13,10 @@ lazy from PIL import ExifTags, Image, ImageOps
 
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
+from workbench.utils.file_kinds import IMAGE_SUFFIXES
 
 MAX_PIXELS = 120_000_000
 MAX_FILE_BYTES = 256 * 2**20
-IMAGE_SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in "avif bmp gif heic heif jfif jp2 jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split()  # noqa: E501, SIM905
-)
 _RAW_SUFFIXES = "3fr arw cr2 cr3 crw dng erf iiq mrw nef nrw orf pef raf raw rw2 rwl sr2 srw x3f"
 # Most RAW files start like a TIFF, which would give only their thumbnail.
 UNREAD_FORMATS = {

@@ -1,13 +1,20 @@
-"""Classifying existing files, so that an output never replaces a file of another kind."""
+"""Classifying existing files, so that an output never replaces an input."""
 
 import json
+import os
 import re
+import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from workbench.utils.errors import WorkbenchError
 
 MODEL_SUFFIX = ".fwm"
 MODEL_MANIFEST = "model.json"
+IMAGE_SUFFIXES = frozenset(
+    f".{suffix}"
+    for suffix in "avif bmp gif heic heif jfif jp2 jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split()  # noqa: E501, SIM905
+)
 
 _HEADER_BYTES = 2**16
 _SIGNATURES = {
@@ -23,7 +30,9 @@ _SIGNATURES = {
     rb"(?s)(<\?xml.{0,300})?<svg": "svg",
 }
 _RECIPE_KEYS = {"method", "features", "kernel", "false_accept"}
-_IMAGE_NAME = re.compile(rb"(?i)\.(jpe?g|png|p[gp]m|gif|bmp|tiff?|webp|hei[cf]|avif)\b")
+_IMAGE_NAME = re.compile(rf"(?i)({'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})\b")
+# "Ann 1 2" or "Ann 1 Bob 3", with any separator.
+_PAIR_LINE = re.compile(r"[^,;\t]+[,;\t ]+\d+([,;\t ]+[^,;\t]+)?[,;\t ]+\d+[,;\t ]*")
 
 
 def _read_header(path: Path) -> bytes:
@@ -51,8 +60,11 @@ def detect_file_kind(path: Path, suffix: str | None = None) -> str:
     return "model" if suffix == MODEL_SUFFIX else suffix[1:] or "data"
 
 
-def check_output_path(path: Path, kind: str) -> None:
-    """Raise `WorkbenchError` unless a file of `kind` may be written at `path`."""
+def check_output_path(path: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
+    """Raise `WorkbenchError` unless a file of `kind` may be written at `path`.
+
+    `inputs` are files that the caller reads, which are refused whatever they hold.
+    """
     if not path.exists():
         if not path.resolve().parent.is_dir():
             raise WorkbenchError(
@@ -61,6 +73,10 @@ def check_output_path(path: Path, kind: str) -> None:
         return
     if not path.is_file():
         raise WorkbenchError(f"Cannot write {path}: it is not a regular file.")
+    if any(each.is_file() and path.samefile(each) for each in inputs):
+        raise WorkbenchError(
+            f"The output would replace the input file {path}; choose another name."
+        )
     if path.stat().st_size and (existing_kind := detect_file_kind(path)) != kind:
         raise WorkbenchError(
             f"{path} exists and is not a {kind} file (its kind is {existing_kind}); choose "
@@ -68,17 +84,41 @@ def check_output_path(path: Path, kind: str) -> None:
         )
 
 
-def check_replacement(path: Path, draft: Path) -> None:
-    """Raise `WorkbenchError` unless `draft` has the same kind of content as `path`."""
-    kind = detect_file_kind(draft, path.suffix)
+def _describe_list(path: Path, header: bytes) -> str:
+    """Return what the text file `path` lists, if a dataset or an experiment could read it."""
+    text = header.replace(b"\0", b"").decode(errors="ignore").replace('"', "")
+    lines = [line[:300] for line in text.splitlines() if line.strip()][:20]
+    cells = (cell.strip() for line in lines for cell in re.split(r"[,;\t]| (?=\S+$)", line))
+    if _IMAGE_NAME.search(text) or any(os.path.isfile(path.parent / cell) for cell in cells):  # noqa: PTH113
+        return "lists images in other columns than this table"
+    pair_count = sum(bool(_PAIR_LINE.fullmatch(line)) for line in lines[1:])
+    return "lists pairs of images" if 2 * pair_count > len(lines[1:]) else ""
+
+
+def _list_members(path: Path) -> set[str]:
+    with zipfile.ZipFile(path) as archive:
+        return set(archive.namelist())
+
+
+def check_replacement(path: Path, replacement: Path) -> None:
+    """Raise `WorkbenchError` unless `path` is absent, or an earlier output like `replacement`.
+
+    Inputs and outputs share three formats, in which the content tells them apart.
+    """
+    kind = detect_file_kind(replacement, path.suffix)
     check_output_path(path, kind)
-    if kind in ("csv", "tsv", "txt") and path.exists():
-        # A dataset list and a result table share a format; their first lines tell them apart.
-        old, new = _read_header(path), _read_header(draft)
-        if _IMAGE_NAME.search(old.replace(b"\0", b"")) and (
-            old.splitlines()[:1] != new.splitlines()[:1]
-        ):
-            raise WorkbenchError(
-                f"{path} exists and lists images in other columns than this table; choose "
-                "another output name."
-            )
+    if not (path.exists() and (old := _read_header(path))):
+        return
+    new, cause = _read_header(replacement), ""
+    if kind in ("csv", "tsv", "txt") and old.splitlines()[:1] != new.splitlines()[:1]:
+        cause = _describe_list(path, old)
+    elif kind == "png" and b"Matplotlib" in new and b"Matplotlib" not in old:
+        cause = "is an image, not an earlier figure"
+    elif (
+        kind == "npz"
+        and zipfile.is_zipfile(path)
+        and _list_members(path) != _list_members(replacement)
+    ):
+        cause = "holds other arrays than this export"
+    if cause:
+        raise WorkbenchError(f"{path} exists and {cause}; choose another output name.")

@@ -1,5 +1,6 @@
 """Writing files so that a crash, a full disk or a mistyped name loses nothing."""
 
+import errno
 import os
 import tempfile
 import time
@@ -30,6 +31,13 @@ def remove_stale_temporary_files(path: Path) -> None:
                 temporary_file.unlink()
 
 
+def _create_sharing_error(path: Path) -> WorkbenchError:
+    return WorkbenchError(
+        f"Cannot replace {path}: another program has it open, or it is protected. Close it "
+        "there and save again, or choose another name."
+    )
+
+
 def _replace_file(temporary_file: Path, target: Path) -> None:
     """Retry while a Windows virus scanner or indexer has either file open."""
     for delay in _REPLACE_RETRY_DELAYS:
@@ -40,10 +48,7 @@ def _replace_file(temporary_file: Path, target: Path) -> None:
             if getattr(error, "winerror", None) not in _WINDOWS_SHARING_ERRORS:
                 raise
         time.sleep(delay)
-    raise WorkbenchError(
-        f"Cannot replace {target}: another program has it open, or it is read-only. Close it "
-        "there and save again, or choose another name."
-    )
+    raise _create_sharing_error(target)
 
 
 def _sync_directory(directory: Path) -> None:
@@ -79,6 +84,8 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
                 temporary_file.unlink(missing_ok=True)
             _sync_directory(target.parent)
     except OSError as error:
+        if error.errno == errno.EACCES and error.filename == str(path):  # It cannot even be read.
+            raise _create_sharing_error(path) from error
         raise WorkbenchError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 

@@ -20,7 +20,7 @@ from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer
 from workbench.storage import sessions
 from workbench.storage.contents import ModelContents
-from workbench.storage.edits import apply_edit, compute_edit
+from workbench.storage.edits import Edit, apply_edit, compute_edit
 from workbench.storage.model_file import is_model_file, read_model
 from workbench.storage.sessions import Session
 from workbench.storage.workspace import Workspace, restrict_to_people
@@ -74,23 +74,28 @@ def _read_last_document(reopens_last: bool, cache: FeatureCache) -> Loaded:
     return _read_document(Session(None), cache)[0], None, [notice]
 
 
-def _read_recovery_file(path: Path, cache: FeatureCache) -> tuple[Loaded, Session]:
+def _read_recovery_file(path: Path, cache: FeatureCache) -> tuple[Loaded, Edit | None]:
+    """Return the source with the edit to apply or, without a source, the added faces alone."""
     session, notices = sessions.read_session(path), []
-    if session.edit is None:
+    if (edit := session.edit) is None:
         raise WorkbenchError(f"{path} holds no edits.")
+    recipe = Recipe.from_dict(session.recipe).as_dict()  # With the settings of this version.
     try:
         if session.has_source:
-            return _read_document(session, cache), session
+            return _read_document(session, cache), replace(edit, recipe=recipe)
     except USER_ERRORS as error:
-        if session.edit.added is None:
+        if edit.added is None:
             raise
         notices.append(f"Only the added images are left: {format_error(error)}")
-    if session.edit.added is None:
+    if edit.added is None:
         raise WorkbenchError(f"{path} holds no faces.")
-    dataset = replace(session.edit.added, title="Recovered faces", origin=None)
-    records = restrict_to_people({**session.edit.records, **session.workspace}, dataset.people)
-    contents = ModelContents(dataset, Recipe.from_dict(session.recipe).as_dict(), None, records)
-    return (Document(None, contents), None, notices), replace(session, edit=None)
+    dataset = replace(edit.added, title="Recovered faces", origin=None)
+    records = restrict_to_people({**edit.records, **session.workspace}, dataset.people)
+    return (
+        Document(None, ModelContents(dataset, recipe, None, records, True)),
+        None,
+        notices,
+    ), None
 
 
 def _select_view(workspace: Workspace) -> Workspace:
@@ -228,14 +233,14 @@ class Opener:
         state, discard = self._state, partial(sessions.delete_session, path)
         self._tried_paths.add(path)
 
-        def apply_session(session: Session, resolves_conflicts: bool = False) -> None:
+        def apply_recovered_edit(edit: Edit | None, resolves_conflicts: bool = False) -> None:
             document = state.document
-            if session.edit:
-                contents, conflicts = apply_edit(session.edit, document.current)
+            if edit:
+                contents, conflicts = apply_edit(edit, document.current)
                 if conflicts and not resolves_conflicts:
-                    resolve = partial(apply_session, session, True)
+                    resolve = partial(apply_recovered_edit, edit, True)
                     state.saver.conflict_found.emit(
-                        MergeConflict(session.path or path, conflicts, resolve, discard)
+                        MergeConflict(document.model_path or path, conflicts, resolve, discard)
                     )
                     return
                 with state.track_changes():
@@ -244,8 +249,8 @@ class Opener:
             self.update_recovery_file()
             state.post_notice("Recovered the unsaved work of the last session.")
 
-        def on_loaded(result: tuple[Loaded, Session]) -> None:
-            self._adopt_document(result[0], partial(apply_session, result[1]))
+        def on_loaded(result: tuple[Loaded, Edit | None]) -> None:
+            self._adopt_document(result[0], partial(apply_recovered_edit, result[1]))
 
         def on_error(error: Exception) -> None:
             text = f"Cannot recover the unsaved work of the last session. {format_error(error)}"

@@ -12,7 +12,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from workbench.datasets.images import IMAGE_SUFFIXES, create_opener, has_image_suffix
+from workbench.datasets.images import create_opener, has_image_suffix
 from workbench.datasets.label_inference.vocabulary import (
     ATTRIBUTE_WORDS,
     GENERIC_WORDS,
@@ -23,6 +23,7 @@ from workbench.datasets.listing import Entry, Listing, Skipped, check_image_coun
 from workbench.datasets.names import escape_undecodable
 from workbench.utils import progress
 from workbench.utils.errors import WorkbenchError
+from workbench.utils.file_kinds import IMAGE_SUFFIXES
 
 MAX_LIST_BYTES = 16 * 2**20
 MAX_COLUMNS = 6000  # One-hot lists have a column per person.

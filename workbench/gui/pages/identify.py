@@ -12,7 +12,7 @@ from workbench.app.identification import write_results_csv
 from workbench.app.jobs import BackgroundValue, JobScope
 from workbench.app.photo_identification import IDENTIFY_JOB, PhotoIdentification, PhotoResults
 from workbench.app.state import RECOGNIZER_JOB, AppState
-from workbench.datasets.images import IMAGE_SUFFIXES, read_image
+from workbench.datasets.images import read_image
 from workbench.detection.alignment import resize_image
 from workbench.gui import dialogs
 from workbench.gui.page import Export, Page, PageHost, PrimaryAction
@@ -32,6 +32,7 @@ from workbench.recognition.recognizer import MATCH_COUNT, Identification, Recogn
 from workbench.reporting.report import Report, Table
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
+from workbench.utils.file_kinds import IMAGE_SUFFIXES
 from workbench.utils.text import format_count
 
 _PREVIEW_SIDE = 800

@@ -14,7 +14,6 @@ from workbench.app.state import AppState
 from workbench.datasets.browsing import get_caption_lines, group_rows, search_rows
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.export import write_person_directories
-from workbench.datasets.images import IMAGE_SUFFIXES
 from workbench.datasets.label_inference.label_choice import LabelCandidate
 from workbench.datasets.loading import preview_labels
 from workbench.datasets.names import normalize_name
@@ -46,6 +45,7 @@ from workbench.recognition.curation.health import (
 )
 from workbench.reporting.report import Report, Table
 from workbench.utils.errors import WorkbenchError, format_error
+from workbench.utils.file_kinds import IMAGE_SUFFIXES
 from workbench.utils.text import format_count, truncate_text
 
 _SCOPES = {

@@ -1,4 +1,4 @@
-"""Changes by other programs, the last session, and recovery."""
+"""Automatic saves, changes by other programs, the last session, and recovery."""
 
 import shutil
 import stat
@@ -6,15 +6,17 @@ import sys
 
 import pytest
 
+from workbench.app.document import saving
 from workbench.app.experiments.runner import ExperimentRunner
 from workbench.app.workspace import RUNS, Pin, Run
 from workbench.cli.main import run_command_line
 from workbench.datasets.splits import SplitProtocol
 from workbench.evaluation.experiments.pair_file import parse_pairs
-from workbench.evaluation.experiments.pairs import PairVerification
+from workbench.evaluation.experiments.request import Request
 from workbench.recognition.recipe import Recipe
-from workbench.storage import sessions
+from workbench.storage import sessions, transaction
 from workbench.storage.model_file import read_model
+from workbench.utils.directories import get_data_directory
 
 
 def remove_with_command(model_path, name):
@@ -238,8 +240,8 @@ def test_a_pair_run_loses_its_list_with_a_person_whom_it_spells_differently(
     state = create_state(opens=False)
     state.open_dataset(dataset.relabel_rows(range(10), "Ann Lee"))
     pair_list = parse_pairs("2 1\nann_lee 1 2\nann_lee 1 s2 1\ns3 1 2\ns3 1 s4 1\n")
-    experiment = PairVerification((Recipe(features="wavelet"),), pair_list)
-    ExperimentRunner(state, "test").start_run(experiment, state.dataset)
+    experiment = Request("pairs", [Recipe(features="wavelet")], pair_list=pair_list)
+    ExperimentRunner(state, "test").start_run(experiment)
     state.jobs.wait_until_idle()
     save(state, path)
     for name, has_list in (("s6", True), ("Ann Lee", False)):
@@ -256,3 +258,140 @@ def test_a_change_on_disk_is_merged_under_any_spelling_of_the_path(create_state,
     state = create_state(directory / ".." / model_path.name)
     remove_with_command(model_path, "Bob")
     assert list(save(state, model_path)) == ["Ann", "Cy"]
+
+
+def test_naming_a_face_writes_no_pending_edit_and_undo_takes_it_out(
+    create_state, model_path, sample
+):
+    state, original = create_state(model_path), read_model(model_path)
+    state.apply_edit(state.dataset.remove_rows(state.dataset.get_rows("Bob")))
+    state.set_recipe(state.recipe.changed(method="dcv"))
+    state.add_faces([sample.faces[15]], ["Bob"])
+    state.jobs.wait_until_idle()
+    stored = read_model(model_path)
+    assert (stored.dataset.people["Bob"], stored.recipe) == (5, original.recipe)
+    for _ in range(2):
+        state.undo()
+    state.jobs.wait_until_idle()
+    stored = read_model(model_path)
+    assert (stored.dataset.fingerprint, stored.recipe) == (
+        original.dataset.fingerprint,
+        original.recipe,
+    )
+
+
+def test_undoing_a_correction_does_not_write_the_pending_name(create_state, model_path):
+    state, fingerprint = create_state(model_path), read_model(model_path).dataset.fingerprint
+    state.apply_edit(state.dataset.relabel_rows([0], "Bob"))
+    state.apply_edit(state.dataset.relabel_rows([0], "Cy"), save=True)
+    state.jobs.wait_until_idle()
+    assert read_model(model_path).dataset.names[0] == "Cy"
+    state.undo()
+    state.jobs.wait_until_idle()
+    assert (state.dataset.names[0], read_model(model_path).dataset.fingerprint) == (
+        "Bob",
+        fingerprint,
+    )
+
+
+def find_models(directory):
+    return [path.name for path in directory.rglob("*.fwm") if path.parent.name != "recovery"]
+
+
+def test_a_group_moves_with_save_as_and_undo_leaves_no_file(create_state, sample, tmp_path):
+    state = create_state()
+    state.add_faces([sample.faces[0]], ["Ann"], alignment=sample.alignment)
+    assert save(state, tmp_path / "mine.fwm") == {"Ann": 1}
+    assert find_models(get_data_directory()) == []
+    state.undo()
+    state.jobs.wait_until_idle()
+    assert (find_models(tmp_path), state.dataset.is_sample, state.model_path) == ([], True, None)
+
+
+def test_a_face_joins_the_sample_without_a_file_and_undo_takes_it_out_of_a_saved_copy(
+    no_network, create_state, sample, tmp_path
+):
+    state = create_state()
+    state.set_recipe(Recipe(method="dcv", features="wavelet", mirror=False))
+    state.add_faces([sample.faces[0].mirror()], ["Me"])
+    state.jobs.wait_until_idle()
+    assert (len(state.dataset.people), state.is_sample_open) == (41, True)
+    assert find_models(get_data_directory()) == []
+    assert len(save(state, tmp_path / "mine.fwm")) == 41
+    state.undo()
+    state.jobs.wait_until_idle()
+    assert "Me" not in read_model(tmp_path / "mine.fwm").dataset.people
+
+
+def test_a_face_named_in_a_directory_makes_a_model_that_undo_deletes(directory_state, sample):
+    state, directory = directory_state, directory_state.source_path
+    state.add_run(Run("First"))
+    state.apply_edit(state.dataset.remove_rows(state.dataset.get_rows("Bob")))
+    for move_forward in (lambda: state.add_faces([sample.faces[50]], ["Di"]), state.redo):
+        move_forward()
+        state.jobs.wait_until_idle()
+        assert list(read_model(state.model_path).dataset.people) == ["Ann", "Bob", "Cy", "Di"]
+        state.undo()
+        state.jobs.wait_until_idle()
+        assert (find_models(get_data_directory()), state.model_path) == ([], None)
+    state.undo()
+    assert (state.source_path, len(state.runs), state.has_unsaved_changes) == (directory, 1, False)
+
+
+def test_recovery_keeps_what_was_saved_since_the_crash(create_state, model_path):
+    state, other = create_state(model_path), create_state(model_path)
+    state.apply_edit(state.dataset.remove_rows([0]))
+    simulate_crash(state)
+    other.set_recipe(other.recipe.changed(false_accept=0.05))
+    other.add_run(Run("Later"))
+    save(other, model_path)
+    assert save(start(create_state), model_path)["Ann"] == 3
+    stored = read_model(model_path)
+    assert (stored.recipe["false_accept"], len(RUNS.read(stored.workspace))) == (0.05, 1)
+
+
+@pytest.mark.parametrize("cancels_training", [True, False])
+def test_cancel_skips_training_or_else_stops_the_write(
+    create_state, model_path, monkeypatch, cancels_training
+):
+    state, content = create_state(model_path), model_path.read_bytes()
+    state.apply_edit(state.dataset.remove_rows([0]))
+    state.jobs.wait_until_idle()
+    module, name = (saving, "train_contents") if cancels_training else (transaction, "write_model")
+    function = getattr(module, name)
+
+    def cancel_and_call(*arguments, **keywords):
+        state.jobs.interrupt_writes()
+        return function(*arguments, **keywords)
+
+    monkeypatch.setattr(module, name, cancel_and_call)
+    assert save(state, model_path)["Ann"] == (3 if cancels_training else 4)
+    assert state.has_unsaved_changes != cancels_training
+    if not cancels_training:
+        assert "cancelled" in str(state.errors.pop())
+        assert model_path.read_bytes() == content
+
+
+def test_a_failed_save_as_leaves_the_document_with_its_file(create_state, model_path, sample):
+    state = create_state(model_path)
+    state.apply_edit(state.dataset.remove_rows([0]))
+    state.save(model_path.parent / "absent" / "m.fwm")
+    state.add_faces([sample.faces[50]], ["Di"])
+    state.jobs.wait_until_idle()
+    assert "does not exist" in str(state.errors.pop())
+    assert (state.model_path, state.has_unsaved_changes) == (model_path, True)
+    assert save(state, model_path) == {"Ann": 3, "Bob": 4, "Cy": 4, "Di": 1}
+
+
+def test_a_label_pattern_is_not_kept_after_a_removal(create_state, dataset_directory, tmp_path):
+    path = tmp_path / "m.fwm"
+    arguments = ["train", str(dataset_directory), "-o", str(path)]
+    assert run_command_line(None, [*arguments, "--label-pattern", "(Ann|Bob|Cy)/"]) == 0
+    create_state(path).opener.write_last_session()
+    remove_with_command(path, "Bob")
+    assert b"Bob|" not in path.read_bytes() + sessions.get_last_session_path().read_bytes()
+
+
+def test_a_session_can_have_a_path_that_is_not_utf_8(tmp_path):
+    sessions.write_session(tmp_path / "a.state", sessions.Session(source := tmp_path / "\udcff"))
+    assert sessions.read_session(tmp_path / "a.state").path == source
