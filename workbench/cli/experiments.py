@@ -80,11 +80,7 @@ def _run_experiment(
 
 def _write_report(result: ExperimentResult, flags: options.Flags) -> None:
     if directory := flags["out"]:
-        dataset, source = (
-            result.dataset,
-            flags.get("source") or next(iter(flags.get("sources", ())), None),
-        )
-        command = format_request_command(result.request, dataset, source) if dataset else ""
+        command = format_request_command(result.request, result.dataset) if result.dataset else ""
         figure_options = options.create_figure_options(flags)
         with show_progress():
             result.write_directory(directory, command, figure_options)

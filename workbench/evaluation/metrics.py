@@ -93,7 +93,7 @@ class ScoreSet:
         missed_counts = np.sort(self.genuine).searchsorted(thresholds, "right")
         return (
             100 * (cumulative[-1] - rejected_counts) / (cumulative[-1] or np.nan),
-            100 * missed_counts / (len(self.genuine) or np.nan),
+            np.asarray(100 * missed_counts / (len(self.genuine) or np.nan)),
         )
 
     def find_far_threshold(self, max_far: float) -> float:

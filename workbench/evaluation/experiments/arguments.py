@@ -29,7 +29,8 @@ SPLIT_OPTIONS = (
     *("split", "train_per_person", "repeats", "folds"),
     *("train_where", "test_where", "group_by"),
 )
-INPUT_OPTIONS = ("label_pattern", "label_column", "preset", "plugin", "embedding_model", "cache")
+_IMPORT_OPTIONS = ("label_pattern", "label_column")
+INPUT_OPTIONS = (*_IMPORT_OPTIONS, "preset", "plugin", "embedding_model", "cache")
 
 # Each optional split setting, and the kinds of split that use it.
 _SPLIT_OPTION_KINDS = {
@@ -104,7 +105,7 @@ class Arguments:
             raise WorkbenchError(
                 "The recipes share one set of faces; choose its finder with --finder."
             )
-        import_options = {name: self.options.get(name) for name in INPUT_OPTIONS[:2]}
+        import_options = {name: self.options.get(name) for name in _IMPORT_OPTIONS}
         dataset, stored = load_source(source, finder, cache=self.cache, **import_options)
         if stored and adopts_recipe and not self._base:
             self._derive_recipes(stored)

@@ -53,8 +53,8 @@ def run_request(
 
 
 def get_input_paths(request: Request, datasets: Sequence[Dataset]) -> list[Path]:
-    paths = [request.pair_list and request.pair_list.path, *(each.origin for each in datasets)]
-    return list(filter(None, paths))
+    pair_path = request.pair_list.path if request.pair_list else None
+    return list(filter(None, [pair_path, *(each.origin for each in datasets)]))
 
 
 def compute_report(

@@ -50,7 +50,7 @@ class ReportBuilder:
 
     def create_report(self) -> Report:
         results = [{"title": title} | entry for title, entry in self.entries.items()]
-        recipes = [entry["recipe"] for entry in results]
+        recipes = [entry["recipe"] for entry in self.entries.values()]
         text, data = [self.caption, *self.text, *self.notes], {"results": results} | self.data
         return Report(self.title, text, self.tables, self.figures, recipes, data)
 

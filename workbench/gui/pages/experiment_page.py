@@ -39,7 +39,7 @@ class Mode:
 class ExperimentPage(Page):
     """Each of `modes` keeps its own report. Subclasses add controls, and create the request."""
 
-    observed_events = ("dataset_changed", "settings_changed")
+    observed_events: tuple[str, ...] = ("dataset_changed", "settings_changed")
     modes: ClassVar[dict[str, Mode]]
     default_repeats = SplitProtocol.repeats
 

@@ -1,6 +1,7 @@
 """Accuracy over splits or listed pairs, and the experiments of the two source papers."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar
 
 from PySide6.QtWidgets import QWidget
@@ -10,7 +11,7 @@ from workbench.app.jobs import BackgroundValue
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.sample import load_sample_dataset
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation.experiments.pair_file import read_pair_file
+from workbench.evaluation.experiments.pair_file import PairList, read_pair_file
 from workbench.evaluation.experiments.request import CURVES, PAPERS, Request
 from workbench.gui import dialogs
 from workbench.gui.pages.experiment_page import ExperimentPage, Mode
@@ -53,7 +54,9 @@ class ExperimentsPage(ExperimentPage):
     } | {key: Mode(f"{key.upper()} paper", _PAPER_PREVIEW, "Reproduce", ()) for key in PAPERS}
 
     def create_controls(self) -> list[QWidget]:
-        self._pair_list = BackgroundValue(self.state.jobs, "pair file", read_pair_file)
+        self._pair_list: BackgroundValue[Path, PairList] = BackgroundValue(
+            self.state.jobs, "pair file", read_pair_file
+        )
         self._pair_list.changed.connect(self.invalidate)
         self.state.document_opened.connect(self._pair_list.clear)
         self._pairs_button = create_button(_OPEN_PAIRS, self._choose_pair_file)

@@ -90,7 +90,9 @@ class RunsPage(Page):
     def __init__(self, state: AppState, host: PageHost) -> None:
         super().__init__(state, host)
         self._runner = ExperimentRunner(state, "rerun")
-        self._reports = self.add_value(BackgroundValue(state.jobs, "load runs", _load_report))
+        self._reports: BackgroundValue[list[Run], Report] = self.add_value(
+            BackgroundValue(state.jobs, "load runs", _load_report)
+        )
         self._listed_runs: list[Run] = []
         self._listed_dataset: Dataset | None = None
         self._selected_ids: set[str] = set()
