@@ -159,10 +159,14 @@ def test_a_tiny_face_is_left_out_as_too_small(source, feature_cache):
 def test_crops_of_other_sizes_and_shapes_are_not_distorted(dataset_directory):
     get_sample_image(0, 5).resize((184, 224)).save(dataset_directory / "Ann/large.png")
     get_sample_image(0, 6).crop((-12, 0, 104, 112)).save(dataset_directory / "Ann/wide.png")
-    faces = {face.source: face for face in import_dataset(dataset_directory).faces}
-    for name, index, minimum in (("Ann/large.png", 5, 0.99), ("Ann/wide.png", 6, 0.7)):
-        portrait = faces[name].portrait[..., 0]
-        assert np.corrcoef(portrait.ravel(), np.ravel(get_sample_image(0, index)))[0, 1] > minimum
+    dataset = import_dataset(dataset_directory)
+    faces = {face.source: face for face in dataset.faces}
+    large, wide = (
+        Face.from_portrait(np.array(get_sample_image(0, i).convert("RGB"))) for i in (5, 6)
+    )
+    assert correlate_faces(faces["Ann/large.png"], large) > 0.99
+    aligned = FaceAligner(dataset.alignment).realign_face(wide)  # Another shape is aligned.
+    assert correlate_faces(faces["Ann/wide.png"], aligned) > 0.85
 
 
 def test_capture_directories_keep_their_bursts_and_encoded_names(source):

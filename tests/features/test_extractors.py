@@ -126,7 +126,7 @@ def test_lbp_matches_a_pixel_by_pixel_count():
     assert_allclose(lbp.compute_lbp_features(image), np.sqrt(counts / 196).ravel(), atol=1e-6)
 
 
-@pytest.mark.parametrize("value", ["", "46", "7x56", "46x257", "-8x8", "4.5x9", (46,), 46, "²²x46"])
+@pytest.mark.parametrize("value", ["", "46", "7x56", "46x641", "-8x8", "4.5x9", (46,), 46, "²²x46"])
 def test_invalid_image_size_names_the_setting(value):
     with pytest.raises(WorkbenchError, match="image_size must be WIDTHxHEIGHT"):
         parse_image_size(value)

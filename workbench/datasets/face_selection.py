@@ -54,6 +54,7 @@ def align_candidates(
     image: Array,
     detections: Sequence[Detection],
     box: Box | None = None,
+    allows_small: bool = False,
 ) -> PhotoFaces:
     """Align the `detections` in `image`; with an annotated `box`, only the one inside it.
 
@@ -72,7 +73,9 @@ def align_candidates(
         ]
     if not detections:
         raise WorkbenchError("no face was found")
-    if not (detections := [found for found in detections if not found.is_too_small]):
+    if not (
+        detections := [found for found in detections if allows_small or not found.is_too_small]
+    ):
         raise WorkbenchError(f"the face is too small: under {MIN_FACE_SIZE} pixels a side")
     widths = sorted((found.area**0.5 for found in detections), reverse=True)
     ordered = sorted(

@@ -96,7 +96,8 @@ class _ImageReader:
         # An annotated face can be a small part of a large photo.
         image = images.decode_image(content, None if entry.box else _MIN_DECODED_SIDE)
         detections = self._detect_faces(content, image, bool(entry.box))
-        photo = align_candidates(self.aligner, image, detections, entry.box)
+        is_array = entry.original is not None  # A benchmark is kept whole, at any resolution.
+        photo = align_candidates(self.aligner, image, detections, entry.box, is_array)
         if entry.original is None or self._finder in ("yunet", "haar"):
             return photo
         return replace(
