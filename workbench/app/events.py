@@ -12,9 +12,6 @@ class Event[*Arguments]:
     def connect(self, handler: Callable[[*Arguments], object]) -> None:
         self._handlers.append(handler)
 
-    def disconnect(self, handler: Callable[[*Arguments], object]) -> None:
-        self._handlers.remove(handler)
-
     def emit(self, *arguments: *Arguments) -> None:
         for handler in tuple(self._handlers):
             handler(*arguments)

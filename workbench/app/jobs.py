@@ -6,7 +6,7 @@ import queue
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -75,13 +75,6 @@ def _lower_thread_priority() -> None:
     """Linux does not favor the foreground thread by itself, as other systems do."""
     if sys.platform == "linux":
         os.nice(5)  # On Linux this affects only the calling thread and those that it starts.
-
-
-def publish_all[T](builders: Iterable[Callable[[], T]], publish: Publish[T]) -> T:
-    """Publish the builder of each partial result, and return the last result."""
-    for build in builders:
-        publish(build)
-    return build()
 
 
 @dataclass(eq=False)

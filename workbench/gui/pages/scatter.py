@@ -73,7 +73,7 @@ class ScatterPage(TrialPage):
         self._hovered_row: int | None = None
         self._default_row: int | None = None
         self._clicked_position: Array | None = None
-        self._includes_input = self._is_play_pending = False
+        self._includes_input = self._is_play_pending = self._is_dark = False
         self._shown_view: FeatureSpaceView | None = None
         self._animation = QVariantAnimation(self, duration=_ANIMATION_MS)
         for step, value in ((0, 0), (_ANIMATION_HOLD, 0), (1, SLIDER_STEPS)):
@@ -157,13 +157,16 @@ class ScatterPage(TrialPage):
         )
         for widget in (self._slider, self._play_button):
             widget.setEnabled(has_space)
-        self._basis_view.redraw()
+        if self.is_settled or self._basis_view.value.latest is None:
+            self._basis_view.redraw()
         self._show_convergence()
         view = self._controller.latest
-        if view is not self._shown_view:
+        if view is not self._shown_view or view is None or self._is_dark != theme.is_dark():
             self._shown_view, self._clicked_position, self._hovered_row = view, None, None
-        self._show_frame()
-        self._show_selection()
+            self._is_dark = theme.is_dark()
+            self._show_frame()
+        if self.is_settled or self._inspector.scores.latest is None:
+            self._show_selection()
         if self.is_stopped:
             self._stop_animation()
         elif self._is_play_pending and view and view.start and view.request.settings == settings:
@@ -266,9 +269,8 @@ class ScatterPage(TrialPage):
 
     def _on_slider_moved(self) -> None:
         self._include_input_space()
-        if self.is_current:
-            self._clicked_position = None
-            self._show_frame()
+        self._clicked_position = None
+        self._show_frame()
 
     @property
     def is_playing(self) -> bool:
