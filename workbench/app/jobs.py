@@ -341,12 +341,6 @@ class BackgroundValue[A, T]:
         elif not (waits and self.is_running):
             self._submit_job()
 
-    def get(self, argument: A) -> T | None:
-        if not self.error:
-            self.resume()
-        self.request(argument)
-        return self.current
-
     def suspend(self) -> None:
         """Cancel a running job, which the next request starts again."""
         if self.is_running:

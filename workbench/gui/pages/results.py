@@ -116,7 +116,7 @@ class ResultsPage(TrialPage):
         indices = np.argsort(trial.is_correct, kind="stable")
         indices = indices[np.isin(trial.true_labels[indices], self.state.visible_labels)]
         error_count = int((~trial.is_correct[indices]).sum())
-        self._gallery.empty_text = "The checked people have no such test images."
+        self._gallery.empty_text = "The ticked people have no such test images."
         caption = f"{error_count:,} of {len(indices):,} misclassified."
         return indices[: error_count if self._filter.value == "errors" else None], caption
 

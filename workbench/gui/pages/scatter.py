@@ -191,7 +191,7 @@ class ScatterPage(TrialPage):
             is_computing = self._controller.is_running
             self.plot.show_message("Projecting…" if is_computing else "Stopped.")
         elif not view.request.people:
-            self.plot.show_message("Check at least one person in the list.")
+            self.plot.show_message("Tick at least one person in the list.")
         else:
             fraction = self._slider.value() / SLIDER_STEPS
             projection = view.get_projection(fraction)
