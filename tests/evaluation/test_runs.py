@@ -5,7 +5,7 @@ import pytest
 
 from workbench import Recipe, WorkbenchError
 from workbench.datasets.splits import SplitProtocol
-from workbench.evaluation.experiments.history import compare_runs, summarize_run
+from workbench.evaluation.experiments.history import RunSummary, compare_runs
 from workbench.evaluation.experiments.pair_file import parse_pairs
 from workbench.evaluation.experiments.request import Request
 from workbench.reporting.serialization import deserialize_report, serialize_report
@@ -69,6 +69,11 @@ def test_a_damaged_experiment_is_refused(changes, cause):
         Request(**EXPERIMENTS[0].as_dict() | changes)
 
 
+@pytest.mark.parametrize("data", [None, 3, {"results": 3}, {"results": [{"accuracy": "x"}, 1]}])
+def test_a_damaged_run_has_an_empty_summary(data):
+    assert RunSummary.from_run(SimpleNamespace(report={"data": data})).describe() == ""
+
+
 def test_runs_are_stacked_overlaid_and_flagged_if_not_comparable(session_dataset, run_experiment):
     reports = [
         run_experiment(
@@ -78,8 +83,10 @@ def test_runs_are_stacked_overlaid_and_flagged_if_not_comparable(session_dataset
         for name in ("none", "tan-triggs")
     ]
     runs = [create_run("Run", report) for report in reports]
-    assert summarize_run(runs[0]).startswith(
-        f"KDCV: {reports[0].data['results'][0]['accuracy']:.2f}%"
+    assert (
+        RunSummary.from_run(runs[0])
+        .describe()
+        .startswith(f"KDCV: {reports[0].data['results'][0]['accuracy']:.2f}%")
     )
     comparison = compare_runs(runs)
     table = next(table for table in comparison.tables if table.title == "Accuracy by session")
@@ -91,6 +98,7 @@ def test_runs_are_stacked_overlaid_and_flagged_if_not_comparable(session_dataset
     assert "Tan-Triggs" in table.caption
     assert len({series.style for series in comparison.figures[0].series}) == 4
     assert not comparison.text
+    assert "tan2010lighting" in comparison.bibtex
     comparison = compare_runs([runs[0], create_run("Other", reports[1], fingerprint="b")])
     assert "not comparable" in comparison.text[0]
     assert not any(table.best for table in comparison.tables)

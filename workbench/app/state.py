@@ -72,7 +72,6 @@ class AppState:
         self.visible_people_changed: Signal = Event()
         self.selection_changed: Signal = Event()
         self.records_changed: Signal = Event()
-        self.runs_changed = self.records_changed
         self.path_used: Event[Path] = Event()
         self.networks_changed: Signal = Event()
         self.people_renamed: Event[dict[str, str]] = Event()

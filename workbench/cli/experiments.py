@@ -17,8 +17,8 @@ from workbench.evaluation.experiments.arguments import (
 )
 from workbench.evaluation.experiments.commands import format_request_command
 from workbench.evaluation.experiments.execution import compute_report
+from workbench.evaluation.experiments.experiment_result import ExperimentResult
 from workbench.evaluation.experiments.request import CURVES, DEFAULT_FAR, METRICS, PAPERS, Request
-from workbench.evaluation.experiments.results import ExperimentResult
 from workbench.evaluation.recipe_sets import PAPER_VARIANT
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recipe import SETTINGS, Recipe

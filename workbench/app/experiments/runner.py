@@ -11,6 +11,7 @@ from workbench.app.workspace import RUNS, Run
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import SplitProtocol
 from workbench.evaluation.experiments.execution import run_request
+from workbench.evaluation.experiments.history import RunSummary
 from workbench.evaluation.experiments.pairs import find_pair_rows
 from workbench.evaluation.experiments.request import Request
 from workbench.features.registry import FEATURE_SETS
@@ -115,7 +116,7 @@ def describe_changes(run: Run, dataset: Dataset) -> str:
     if run.fingerprint != dataset.fingerprint:
         return "faces changed since"
     plugins = METHODS | FEATURE_SETS
-    hashes = run.report.get("data", {}).get("code_hashes", {}).items()
+    hashes = RunSummary.from_run(run).code_hashes.items()
     is_edited = any(name in plugins and plugins[name].code_hash != old for name, old in hashes)
     return "plug-in changed since" if is_edited else ""
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from workbench.datasets.dataset import Dataset
 from workbench.evaluation.experiments.arguments import INPUT_OPTIONS, Arguments, run_arguments
+from workbench.evaluation.experiments.experiment_result import ExperimentResult
 from workbench.evaluation.experiments.request import DEFAULT_FAR
-from workbench.evaluation.experiments.results import ExperimentResult
 from workbench.evaluation.recipe_sets import PAPER_VARIANT
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.training.fit import get_input_features

@@ -10,10 +10,10 @@ from workbench.evaluation import recipe_sets
 from workbench.evaluation.experiments.captions import get_import_notices
 from workbench.evaluation.experiments.commands import get_flag
 from workbench.evaluation.experiments.execution import compute_report
+from workbench.evaluation.experiments.experiment_result import ExperimentResult
 from workbench.evaluation.experiments.history import combine_datasets
 from workbench.evaluation.experiments.pair_file import read_pair_file
 from workbench.evaluation.experiments.request import KIND_OPTIONS, Request
-from workbench.evaluation.experiments.results import ExperimentResult
 from workbench.evaluation.experiments.score_export import check_scores_path
 from workbench.evaluation.perturbations import PERTURBATIONS
 from workbench.features.cache import FeatureCache
@@ -89,7 +89,10 @@ class Arguments:
         self.recipes: list[Recipe] = []
         for source in self._sources or [base]:
             if isinstance(source, str):
-                self.recipes += recipe_sets.parse_variants([source], base, self.settings)
+                variants = recipe_sets.parse_variants([source], base, self.settings)
+                self.recipes += [
+                    each for each in variants if self.titles or each not in self.recipes
+                ]
             else:
                 self.recipes.append(recipe_sets.apply_settings(check_recipe(source), self.settings))
         # A variant's own seed starts its method, and leaves the splits to the shared seed.
@@ -121,10 +124,8 @@ class Arguments:
                 raise ConflictingOptionsError(
                     f"pairs defines the protocol; omit {get_flag(names[0])} ({names[0]} in Python)."
                 )
-            kind, fields = (
-                "pairs",
-                {"pair_list": read_pair_file(check_path(options["pairs"], "pairs"))},
-            )
+            kind = "pairs"
+            fields["pair_list"] = read_pair_file(check_path(options["pairs"], "pairs"))
         if kind == "sweep":
             fields |= _parse_sweep_options(options)
         protocol = SplitProtocol(split.pop("split", "auto"), seed=self.seed, **split)
@@ -177,13 +178,8 @@ def _get_notices(arguments: Arguments, request: Request, dataset: Dataset) -> li
 
 def get_option_names(kind: str) -> list[str]:
     """Return the options, other than recipe settings, that a kind of request takes."""
-    return [
-        *SPLIT_OPTIONS,
-        *INPUT_OPTIONS,
-        *KIND_OPTIONS[kind],
-        *_EXTRA_OPTIONS.get(kind, ()),
-        "out",
-    ]
+    shared = [*SPLIT_OPTIONS, *INPUT_OPTIONS, "out"]
+    return [*shared, *KIND_OPTIONS[kind], *_EXTRA_OPTIONS.get(kind, ())]
 
 
 def run_arguments(

@@ -1,7 +1,9 @@
-"""Titles and captions that name the dataset, split, pixels, features and kernel of a result."""
+"""The titles, captions and references that say how a result was produced."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from importlib.resources import files
 from typing import Any
 
 from workbench.datasets.dataset import Dataset
@@ -88,6 +90,15 @@ def get_import_notices(dataset: Dataset) -> list[str]:
         f"({first.reason}); the inspect command lists all."
         for first in dataset.skipped[:1]
     ]
+
+
+def select_references(recipes: Iterable[Mapping[str, Any]]) -> str:
+    """Return the BibTeX entries whose keywords name a setting of one of `recipes`."""
+    used = {f"{name}={value}" for recipe in recipes for name, value in recipe.items()}
+    entries = files(__package__).joinpath("references.bib").read_text("utf-8").split("\n\n")
+    return "\n".join(
+        f"{entry.strip()}\n" for entry in entries if used & set(re.findall(r"\w+=[\w-]+", entry))
+    )
 
 
 def make_titles_unique(titles: Sequence[str]) -> list[str]:

@@ -1,16 +1,15 @@
 """The one function that runs a request."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.sample import load_sample_dataset
+from workbench.evaluation.experiments.captions import select_references
 from workbench.evaluation.experiments.comparison import compare_accuracy
 from workbench.evaluation.experiments.experiment import Experiment, ReportBuilders
 from workbench.evaluation.experiments.pairs import verify_pairs
@@ -74,13 +73,6 @@ def _add_provenance(experiment: Experiment, build: Callable[[], Report]) -> Repo
     if code_hashes := request.code_hashes:
         data["code_hashes"] = code_hashes
         text += [f"Plug-in {name}: code SHA-256 {value}." for name, value in code_hashes.items()]
-    return replace(report, text=text, data=report.data | data, bibtex=_select_references(report))
-
-
-def _select_references(report: Report) -> str:
-    """Return the BibTeX entries whose keywords name a setting of one of the report's recipes."""
-    used = {f"{name}={value}" for recipe in report.recipes for name, value in recipe.items()}
-    entries = files(__package__).joinpath("references.bib").read_text("utf-8").split("\n\n")
-    return "\n".join(
-        f"{entry.strip()}\n" for entry in entries if used & set(re.findall(r"\w+=[\w-]+", entry))
+    return replace(
+        report, text=text, data=report.data | data, bibtex=select_references(report.recipes)
     )

@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
-from workbench.evaluation.experiments.captions import make_titles_unique
+from pydantic import BaseModel, OnErrorOmit, ValidationError
+
+from workbench.evaluation.experiments.captions import make_titles_unique, select_references
 from workbench.evaluation.experiments.charts import create_grid_table
 from workbench.evaluation.experiments.comparison import MARK, MARK_KEY
 from workbench.evaluation.statistics import SIGNIFICANCE_LEVEL
 from workbench.reporting.report import Chart, Estimate, Report, Table, find_best_cells
 from workbench.reporting.serialization import deserialize_report
 from workbench.reporting.styles import get_curve_style
-from workbench.utils.errors import WorkbenchError
 
 
 class StoredRun(Protocol):
@@ -25,25 +26,32 @@ class StoredRun(Protocol):
     def fingerprint(self) -> str: ...
 
 
-def _get_number(entry: Mapping[str, Any], key: str) -> float | None:
-    return float(entry[key]) if type(entry.get(key)) in (int, float) else None
+class _RecipeSummary(BaseModel):
+    title: str = ""
+    accuracy: float
+    std: float | None = None
+    eer: float | None = None
 
 
-def _get_entries(data: Any) -> list[Mapping[str, Any]]:
-    """Return the per-recipe results that have a single accuracy."""
-    results = data.get("results") if isinstance(data, Mapping) else None
-    entries = [e for e in results if isinstance(e, Mapping)] if isinstance(results, list) else []
-    return [entry for entry in entries if _get_number(entry, "accuracy") is not None]
+class RunSummary(BaseModel):
+    """The keys of a stored report's `data` that the history reads."""
 
+    split: str = ""
+    code_hashes: dict[str, str] = {}
+    results: list[OnErrorOmit[_RecipeSummary]] = []  # Omits failures, and a sweep's lists.
 
-def summarize_run(run: StoredRun) -> str:
-    """Return one line with the best result of `run` and its split."""
-    data = run.report.get("data")
-    split = str(data.get("split", "")) if isinstance(data, Mapping) else ""
-    if not (entries := _get_entries(data)):
-        return split or str(run.report.get("title", ""))
-    best = max(entries, key=lambda entry: entry["accuracy"])
-    return f"{best.get('title')}: {best['accuracy']:.2f}%; {split}".removesuffix("; ")
+    @classmethod
+    def from_run(cls, run: StoredRun) -> RunSummary:
+        """A damaged run is still listed; selecting it reports the cause."""
+        try:
+            return cls.model_validate(run.report.get("data"))
+        except ValidationError:
+            return cls()
+
+    def describe(self) -> str:
+        """Return one line with the best result and the split."""
+        best = max(self.results, key=lambda each: each.accuracy, default=None)
+        return f"{best.title}: {best.accuracy:.2f}%; {self.split}" if best else self.split
 
 
 def _join_captions(captions: Mapping[str, str]) -> str:
@@ -51,23 +59,6 @@ def _join_captions(captions: Mapping[str, str]) -> str:
     for title, caption in captions.items():
         titles_by_caption.setdefault(caption, []).append(title)
     return " ".join(f"{' and '.join(t)}: {text}" for text, t in titles_by_caption.items() if text)
-
-
-def _create_summary_table(reports: Mapping[str, Report], is_comparable: bool) -> Table:
-    rows = [
-        [
-            title,
-            str(entry.get("title", "")),
-            Estimate(float(entry["accuracy"]), _get_number(entry, "std") or None),
-            _get_number(entry, "eer"),
-        ]
-        for title, report in reports.items()
-        for entry in _get_entries(report.data)
-    ]
-    captions = {title: next(iter(report.text), "") for title, report in reports.items()}
-    best = find_best_cells(rows, {2: True, 3: False}) if is_comparable else ()
-    heading = ["Run", "Recipe", "Accuracy (%)", "EER (%)"]
-    return Table("Runs", heading, rows, caption=_join_captions(captions), best=best)
 
 
 def _stack_tables(tables: Mapping[str, Table], is_comparable: bool) -> Table:
@@ -108,14 +99,12 @@ def _overlay_charts(charts: Mapping[str, Chart]) -> Chart:
 
 def compare_runs(runs: Sequence[StoredRun]) -> Report:
     """Return one report of `runs`: their results, with like tables stacked and curves overlaid."""
-    if not runs:
-        raise WorkbenchError("Select at least one run to compare.")
     titles = make_titles_unique([run.title for run in runs])
     reports = {t: deserialize_report(run.report) for t, run in zip(titles, runs, strict=True)}
-    text = []
+    summaries, text = list(map(RunSummary.from_run, runs)), []
     if len({run.fingerprint for run in runs}) > 1:
         text.append("These runs used different images or names, so they are not comparable.")
-    elif len({str(report.data.get("split")) for report in reports.values()}) > 1:
+    elif len({summary.split for summary in summaries}) > 1:
         text.append("These runs used different splits, so they did not test the same images.")
     is_comparable = not text
     like_tables: dict[Any, dict[str, Table]] = {}
@@ -128,14 +117,23 @@ def compare_runs(runs: Sequence[StoredRun]) -> Report:
                 key = chart.title, chart.x_label, chart.x_scale, chart.y_scale, *chart.x_categories
                 like_charts.setdefault(key, {})[title] = chart
     tables = [_stack_tables(each, is_comparable) for each in like_tables.values() if len(each) > 1]
-    if (summary := _create_summary_table(reports, is_comparable)).rows:
-        tables.insert(0, summary)
+    if rows := [
+        [title, each.title, Estimate(each.accuracy, each.std or None), each.eer]
+        for title, summary in zip(titles, summaries, strict=True)
+        for each in summary.results
+    ]:
+        caption = _join_captions({t: next(iter(report.text), "") for t, report in reports.items()})
+        best = find_best_cells(rows, {2: True, 3: False}) if is_comparable else ()
+        heading = ["Run", "Recipe", "Accuracy (%)", "EER (%)"]
+        tables.insert(0, Table("Runs", heading, rows, caption=caption, best=best))
     figures = [_overlay_charts(each) for each in like_charts.values() if len(each) > 1]
     if not tables and not figures:
         text.append("These runs have no table or curve in common.")
     recipes = [recipe for report in reports.values() for recipe in report.recipes]
     data = {"runs": [{"title": title, **report.data} for title, report in reports.items()]}
-    return Report("Comparison of runs", text, tables, figures, recipes, data)
+    return Report(
+        "Comparison of runs", text, tables, figures, recipes, data, select_references(recipes)
+    )
 
 
 def combine_datasets(reports: Sequence[Report], dataset_titles: Sequence[str]) -> Report:
@@ -150,9 +148,7 @@ def combine_datasets(reports: Sequence[Report], dataset_titles: Sequence[str]) -
         for title, entry in zip(titles, report.data["results"], strict=True):
             results.append({"dataset": name} | entry)
             if entry["accuracy"] is not None:
-                is_marked = (
-                    entry.get("p_value") is not None and entry["p_value"] < SIGNIFICANCE_LEVEL
-                )
+                is_marked = (p := entry.get("p_value")) is not None and p < SIGNIFICANCE_LEVEL
                 std = entry["std"] if 1 < len(entry["accuracies"]) < entry["tested"] else None
                 accuracies[title][name] = Estimate(entry["accuracy"], std, MARK * is_marked)
                 eers[title][name] = entry["eer"]

@@ -23,7 +23,7 @@ from workbench.app.workspace import Run
 from workbench.datasets.dataset import Dataset
 from workbench.evaluation.experiments.commands import format_request_command
 from workbench.evaluation.experiments.execution import compute_report
-from workbench.evaluation.experiments.history import compare_runs, summarize_run
+from workbench.evaluation.experiments.history import RunSummary, compare_runs
 from workbench.evaluation.experiments.request import SCORED_KINDS
 from workbench.gui import dialogs, theme
 from workbench.gui.overrides import guard_override
@@ -137,7 +137,7 @@ class RunsPage(Page):
         self._list.clear()
         selection, model = QItemSelection(), self._list.model()
         for index, run in enumerate(runs):
-            summary = summarize_run(run)
+            summary = RunSummary.from_run(run).describe()
             details = filter(None, [_format_time(run.created), describe_changes(run, self.dataset)])
             item = QListWidgetItem(f"{run.title}\n{summary}\n{' · '.join(details)}")
             item.setToolTip(format_tooltip(item.text()))
