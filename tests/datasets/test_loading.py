@@ -166,7 +166,8 @@ def test_crops_of_other_sizes_and_shapes_are_not_distorted(dataset_directory):
     )
     assert correlate_faces(faces["Ann/large.png"], large) > 0.99
     aligned = FaceAligner(dataset.alignment).realign_face(wide)  # Another shape is aligned.
-    assert correlate_faces(faces["Ann/wide.png"], aligned) > 0.85
+    # Stretching it to the portrait's shape would move the landmarks by about 4 pixels.
+    np.testing.assert_allclose(faces["Ann/wide.png"].landmarks, aligned.landmarks, atol=2)
 
 
 def test_capture_directories_keep_their_bursts_and_encoded_names(source):

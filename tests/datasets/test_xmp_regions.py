@@ -6,6 +6,7 @@ from PIL import ExifTags, Image
 from pillow_heif import register_heif_opener
 
 from testkit.images import create_photo, get_sample_image
+from workbench.datasets.listing import ImportOptions
 
 BOXES = {"Zoë Lee": (60, 110, 244, 334), "Bob": (360, 110, 498, 278)}
 # For each EXIF orientation, the operation that gives the stored image from the upright one.
@@ -95,3 +96,9 @@ def test_untagged_photos_and_regions_without_a_face_are_listed(source, network):
     dataset = source.load()
     assert_faces(dataset)
     assert [each.reason for each in dataset.skipped] == ["it has no label", "no face was found"]
+
+
+def test_a_tagged_bystander_never_takes_the_directorys_name(source):
+    write_photo(source.root / "Ann/a.jpg", 0, xmp=create_packet(ATTRIBUTES))
+    dataset = source.load(options=ImportOptions("^([^/]+)/"))
+    assert (dataset.names, dataset.metadata_counts) == (("Ann",), {})

@@ -37,7 +37,7 @@ _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b
 _JPEG_XL_SIGNATURES = (b"\xff\x0a", b"\0\0\0\x0cJXL ")
 _HEADER_BYTES = 32
 _XMP_SEARCH_BYTES = 2**18
-_OVERSHOOT = 0.25  # Resampling and noise push float pixels this share past their nominal range.
+_OVERSHOOT = 0.25  # Resampling and noise push float pixels this fraction past their nominal range.
 
 
 def has_image_suffix(name: str) -> bool:
