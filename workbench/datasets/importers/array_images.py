@@ -16,7 +16,7 @@ MIN_SIDE = 8
 
 _MAX_ASPECT_RATIO = 2.2
 _SAMPLE_COUNT = 100
-# Neighbouring pixels differ by this fraction of the difference between arbitrary ones; noise gives 1.
+# The mean difference of neighbouring pixels, relative to that of arbitrary ones; noise gives 1.
 _MAX_ROUGHNESS = 0.7
 _PROFILE_SIZE = (32, 32)
 
