@@ -5,20 +5,23 @@ from dataclasses import dataclass
 from os.path import commonpath
 from pathlib import Path
 
+import numpy as np
+
 from workbench.datasets.dataset import Dataset, create_empty_dataset
 from workbench.datasets.images import read_image
 from workbench.datasets.listing import Skipped, check_image_count
 from workbench.datasets.names import escape_undecodable
 from workbench.detection.aligner import AlignmentConfig, FaceAligner
-from workbench.detection.detectors import get_detector, get_fallback_notice
+from workbench.detection.detectors import MIN_FACE_SIZE, get_detector, get_fallback_notice
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
-from workbench.recognition.curation.clustering import cluster_faces
 from workbench.recognition.curation.editing import expand_paths
+from workbench.recognition.open_set.similarity import get_similarity_model
 from workbench.recognition.recognizer import clip_box
 from workbench.recognition.resolution import describe_missing_network
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.parallel import map_parallel
+from workbench.utils.text import format_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +30,16 @@ class PhotoFace:
     box: tuple[int, ...]
     face: Face
 
+    def as_dict(self) -> dict[str, object]:
+        return {"path": str(self.path), "box": self.box}
+
 
 @dataclass(frozen=True, eq=False)
 class PhotoClusters:
-    """`clusters` holds each person's faces, largest cluster first."""
+    """`clusters` holds each person's faces, largest first; `small_faces` are too small for it."""
 
     clusters: tuple[tuple[PhotoFace, ...], ...]
+    small_faces: tuple[PhotoFace, ...]
     alignment: AlignmentConfig
     skipped: tuple[Skipped, ...]
     notices: tuple[str, ...]
@@ -99,10 +106,21 @@ def cluster_photos(paths: Sequence[Path], cache: FeatureCache | None = None) -> 
             check_image_count(len(found))
     if not found:
         raise WorkbenchError(f"No face was found ({skipped[0].path}: {skipped[0].reason}).")
-    clusters = cluster_faces([item.face for item in found], cache)
+    small_faces = tuple(item for item in found if min(item.box[2:]) < MIN_FACE_SIZE)
+    found = [item for item in found if min(item.box[2:]) >= MIN_FACE_SIZE]
+    similarity, photo_indices = get_similarity_model(), {path: i for i, path in enumerate(files)}
+    clusters = similarity.cluster_vectors(
+        similarity.embed_faces([item.face for item in found], cache),
+        np.array([photo_indices[item.path] for item in found], int),
+    )
+    notices = [get_fallback_notice(), describe_missing_network()]
+    if small_faces:
+        count = format_count(len(small_faces), "face")
+        notices.append(f"Left out {count} under {MIN_FACE_SIZE} pixels wide, as too small.")
     return PhotoClusters(
         tuple(tuple(found[index] for index in cluster) for cluster in clusters),
+        small_faces,
         aligner.config,
         tuple(skipped),
-        tuple(filter(None, (get_fallback_notice(), describe_missing_network()))),
+        tuple(filter(None, notices)),
     )

@@ -12,9 +12,10 @@ SCORE_KEY = (
     "against the closest other person."
 )
 _CURVE_POINT_COUNT = 200
+_MAX_IMAGES = 2000
 
 
-def compute_accept_rates(scores: Array, thresholds: Array | float) -> Array:
+def _compute_accept_rates(scores: Array, thresholds: Array | float) -> Array:
     """Return the per cent of `scores` above each of `thresholds`."""
     return np.asarray(
         100 * (1 - np.searchsorted(np.sort(scores), thresholds, "right") / len(scores))
@@ -28,9 +29,8 @@ def describe_verifier(recognizer: Recognizer) -> str:
     )
 
 
-def _create_charts(recognizer: Recognizer) -> list[Chart]:
-    calibration, threshold = recognizer.verifier.calibration, recognizer.threshold
-    genuine, impostor = calibration.genuine_scores, calibration.impostor_scores
+def _create_charts(recognizer: Recognizer, genuine: Array, impostor: Array) -> list[Chart]:
+    threshold = recognizer.threshold
     if not len(genuine) + len(impostor):
         return []
     marker, caption = (f"Threshold {threshold:.2f}", threshold), describe_verifier(recognizer)
@@ -39,7 +39,7 @@ def _create_charts(recognizer: Recognizer) -> list[Chart]:
     histograms = create_score_histograms(genuine, impostor, marker).series
     curves = []
     for histogram, is_genuine in zip(histograms, [True, False][not len(genuine) :], strict=False):
-        rates = compute_accept_rates(genuine if is_genuine else impostor, cutoffs)
+        rates = _compute_accept_rates(genuine if is_genuine else impostor, cutoffs)
         label, rates = ("False reject", 100 - rates) if is_genuine else ("False accept", rates)
         curves.append(Series(label, cutoffs, rates, histogram.style, is_continuous=True))
     return [
@@ -50,26 +50,17 @@ def _create_charts(recognizer: Recognizer) -> list[Chart]:
     ]
 
 
-def _create_threshold_table(recognizer: Recognizer) -> Table:
-    columns = recognizer.dataset.people.items(), recognizer.verifier.gallery.own_scores
-    rows = [
-        [name, image_count, float(own_score) if own_score > -1 else None, float(threshold)]
-        for (name, image_count), own_score, threshold in zip(
-            *columns, recognizer.thresholds, strict=True
-        )
-    ]
-    return Table(
-        "Verifier thresholds",
-        ["Person", "Images", "Own similarity", "Required similarity"],
-        rows,
-        decimals=2,
-        caption=describe_verifier(recognizer),
-    )
-
-
 def create_verifier_report(recognizer: Recognizer) -> Report:
-    """Return the score distributions, the error rates and each person's threshold."""
-    text = [describe_verifier(recognizer), SCORE_KEY]
-    return Report(
-        "Verifier", text, [_create_threshold_table(recognizer)], _create_charts(recognizer), []
-    )
+    """Return the distributions of held-out scores, and how many of each kind are accepted."""
+    rows = np.random.default_rng(0).permutation(len(recognizer.dataset))[:_MAX_IMAGES]
+    own_scores, _, other_scores = recognizer.verifier.score_enrolled_images(rows)
+    genuine, impostor = (each[np.isfinite(each)] for each in (own_scores, other_scores))
+    rates = [
+        [kind, len(scores), float(_compute_accept_rates(scores, recognizer.threshold))]
+        for kind, scores in (("Genuine", genuine), ("Impostor", impostor))
+        if len(scores)
+    ]
+    caption = describe_verifier(recognizer)
+    table = Table("Accept rates", ["Scores", "Images", "Accepted (%)"], rates, caption=caption)
+    charts = _create_charts(recognizer, genuine, impostor)
+    return Report("Verifier", [caption, SCORE_KEY], [table], charts, [])

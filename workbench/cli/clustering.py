@@ -57,9 +57,16 @@ def cluster_files(
         )
     kept = {name: cluster for name, cluster in zip(names, result.clusters, strict=True) if name}
     if as_json:
-        clusters = [[{"path": str(f.path), "box": f.box} for f in each] for each in kept.values()]
-        print_json({"clusters": clusters, "skipped": list(map(asdict, result.skipped))})
+        print_json(
+            {
+                "clusters": [[face.as_dict() for face in each] for each in kept.values()],
+                "too_small": [face.as_dict() for face in result.small_faces],
+                "skipped": list(map(asdict, result.skipped)),
+            }
+        )
         return
+    if result.small_faces:
+        kept["Too small"] = result.small_faces
     for name, cluster in kept.items():
         click.echo(f"{name}: {format_count(len(cluster), 'face')}")
         for item in cluster:

@@ -31,7 +31,7 @@ YUNET_FILE = HubFile(
 )
 
 # The box width in pixels below which different people's faces resemble one another.
-MIN_FACE_SIZE = 24
+MIN_FACE_SIZE = 20
 
 _COARSE_SIDE = 320
 _MAX_FINE_SIDE = 1920

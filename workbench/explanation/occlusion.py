@@ -167,7 +167,7 @@ def explain_trial_match(
 
 
 def explain_identification(recognizer: Recognizer, face: Face) -> MatchExplanation:
-    """Explain the verifier's score for the top match of `face`, against that person's threshold."""
+    """Explain the verifier's score for the top match of `face`, against the threshold."""
     dataset, scores = recognizer.dataset, recognizer.score_faces([face])[0]
     identification = recognizer.identify_face(scores, face, (0, 0, *PORTRAIT_SIZE))
     name = identification.name or identification.matches[0][0]
@@ -175,7 +175,7 @@ def explain_identification(recognizer: Recognizer, face: Face) -> MatchExplanati
 
     def compute_margins(faces: Sequence[Face]) -> Array:
         values = [each.scores[label] for each in recognizer.score_faces(faces)]
-        return np.array(values) - recognizer.thresholds[label]
+        return np.array(values) - recognizer.threshold
 
     headline = (
         f"Identified as {name}, above the threshold."

@@ -19,7 +19,7 @@ from workbench.gui import dialogs, theme
 from workbench.gui.dialogs import Button
 from workbench.gui.settings import get_flag_setting, get_settings, get_text_setting
 from workbench.methods.registry import METHODS
-from workbench.recognition.open_set.similarity import validate_network
+from workbench.recognition.open_set.background import get_network_background
 from workbench.recognition.plugins import load_plugins
 from workbench.storage import sessions
 from workbench.utils.directories import MODELS_VARIABLE, get_models_directory
@@ -57,7 +57,7 @@ def use_embedding_model(state: AppState, path: Path | None) -> None:
 
     def validate() -> None:
         if path:
-            validate_network(load_embedding_extractor(path))
+            get_network_background(load_embedding_extractor(path))
 
     def on_validated(_: None) -> None:
         set_embedding_model(path)

@@ -20,9 +20,6 @@ from workbench.recognition.open_set.similarity import SimilarityModel, get_simil
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 
-# Fixed, so that the same files give the same dataset under every recipe.
-_FALSE_ACCEPT = 0.01
-
 
 @dataclass(frozen=True)
 class SimilarityComparator:
@@ -34,7 +31,7 @@ class SimilarityComparator:
     @cached_property
     def _model(self) -> SimilarityModel:
         # Photos need the network for training anyway; ready-made crops need no download.
-        return get_similarity_model(self.cache, not self.alignment.is_precropped, self.alignment)
+        return get_similarity_model(not self.alignment.is_precropped, self.alignment)
 
     @property
     def is_reliable(self) -> bool:
@@ -43,7 +40,8 @@ class SimilarityComparator:
     def compute_margins(self, first: Sequence[Face], second: Sequence[Face]) -> Array:
         model = self._model
         left, right = (model.embed_faces(faces, self.cache) for faces in (first, second))
-        return left @ right.T - model.statistics.compute_threshold(_FALSE_ACCEPT)
+        # The default rate, so that the same files give the same dataset under every recipe.
+        return model.compute_scores(left, right) - model.compute_threshold()
 
 
 def import_dataset(

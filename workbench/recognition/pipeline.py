@@ -1,25 +1,24 @@
 """Fitting, storing and restoring the two trained stages: the method and the verifier."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
-from workbench.datasets.supplied import get_supplied_settings
+from workbench.datasets.loading import realign_dataset
+from workbench.detection.aligner import FaceAligner
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
-from workbench.recognition.open_set.realignment import RealignedExtractor, select_realigned_rows
+from workbench.recognition.open_set.decision import OpenSetVerifier
 from workbench.recognition.open_set.similarity import SimilarityModel, find_network
-from workbench.recognition.open_set.verifier import OpenSetVerifier, fit_verifier
 from workbench.recognition.recipe import AUTO_FEATURES, Recipe
 from workbench.recognition.resolution import (
     FALLBACK_FEATURES,
-    PHOTO_FEATURES,
     describe_missing_network,
     describe_missing_plugins,
+    fit_verifier,
     get_dataset_similarity_model,
     requires_network,
     resolve_recipe,
@@ -28,106 +27,94 @@ from workbench.recognition.training.fit import fit_model, update_model
 from workbench.recognition.training.fitted_model import FittedModel
 from workbench.recognition.training.memory import check_memory
 from workbench.storage.contents import FittedState, ModelContents
-from workbench.utils.arrays import Array
+from workbench.utils.arrays import Array, group_indices
 from workbench.utils.errors import WorkbenchError
+
+_MAX_REALIGNED_CROPS = 10  # Per person. Detection costs ten times as much as Gabor features.
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    """The fitted stages. `recipe` differs from `requested_recipe` at most in its features.
+    """The stages that were fitted to `dataset`. `recipe` is `requested_recipe`, resolved."""
 
-    Gabor features need equal alignment, so a dataset of ready-made crops has a second
-    `photo_verifier` for detected faces, unless the verifier uses an embedding.
-    """
-
+    dataset: Dataset
     requested_recipe: Recipe
     recipe: Recipe
     model: FittedModel | None
     verifier: OpenSetVerifier
-    photo_verifier: OpenSetVerifier | None
     notices: tuple[str, ...] = ()
 
-    @property
-    def stored_recipe(self) -> Recipe:
-        """The recipe for a model file: "auto" is resolved, but a stand-in replaces no choice."""
-        is_auto = self.requested_recipe.features == AUTO_FEATURES
-        return self.recipe if is_auto else self.requested_recipe
-
     def with_false_accept(self, false_accept: float) -> Pipeline:
-        recipe, photo_verifier = self.recipe.changed(false_accept=false_accept), self.photo_verifier
+        recipe = self.recipe.changed(false_accept=false_accept)
         return replace(
             self,
             requested_recipe=self.requested_recipe.changed(false_accept=false_accept),
             recipe=recipe,
-            verifier=self.verifier.with_false_accept(recipe.false_accept),
-            photo_verifier=photo_verifier and photo_verifier.with_false_accept(recipe.false_accept),
+            verifier=replace(self.verifier, false_accept=recipe.false_accept),
         )
 
-    def compute_verifier_scores(self, faces: Sequence[Face], cache: FeatureCache) -> Array:
-        """Return scores of shape (n_faces, n_people), on the scale of `verifier.threshold`."""
-        vectors = self.verifier.similarity.embed_faces(faces, cache)
-        scores = self.verifier.score_vectors(vectors)
-        rows = [row for row, face in enumerate(faces) if face.landmarks is not None]
-        if self.photo_verifier and rows:
-            scores[rows] = self.photo_verifier.score_vectors(vectors[rows], self.verifier.threshold)
-        return scores
+    def score_faces(self, faces: Sequence[Face], cache: FeatureCache) -> Array:
+        """Return the method's and the verifier's scores, with shape (n_faces, 2, n_people)."""
+        is_detected = np.array([face.landmarks is not None for face in faces], bool)
+        is_realigned = is_detected & self.dataset.alignment.is_precropped
+        result = np.empty((len(faces), 2, len(self.dataset.people)))
+        for rows in map(np.flatnonzero, (~is_realigned, is_realigned)):
+            if len(rows):
+                stages = self._realigned_pipeline if is_realigned[rows[0]] else self
+                subset, verifier = [faces[row] for row in rows], stages.verifier
+                scores = verifier.score_vectors(verifier.similarity.embed_faces(subset, cache))
+                result[rows, 0] = (
+                    stages.model.score_faces(subset, cache) if stages.model else scores
+                )
+                result[rows, 1] = scores
+        return result
 
-    def seed_verifier_features(self, dataset: Dataset, cache: FeatureCache) -> None:
-        extractor = self.verifier.similarity.extractor
-        if self.verifier.features is not None:
-            cache.put_features(extractor, dataset.faces, self.verifier.features)
-        if self.photo_verifier and self.photo_verifier.features is not None:
+    @cached_property
+    def _realigned_pipeline(self) -> Pipeline:
+        """The same recipe on ready-made crops that are aligned as a detected face is.
+
+        A method that has learned each person's framing ranks aligned faces badly. Most models of
+        crops never see a photo, so this is fitted on first use.
+        """
+        dataset, cache, verifier = self.dataset, FeatureCache(), self.verifier
+        rows = [row for row, face in enumerate(dataset.faces) if face.landmarks is not None]
+        for person_rows in group_indices(dataset.labels):
+            rows += person_rows[:: -(-len(person_rows) // _MAX_REALIGNED_CROPS)].tolist()
+        rows = sorted(set(rows))
+        realigned = realign_dataset(dataset.select_rows(rows), FaceAligner(dataset.alignment))
+        if verifier.uses_embedding:  # The network's input is aligned already.
             cache.put_features(
-                RealignedExtractor(extractor, dataset.alignment),
-                select_realigned_rows(dataset).faces,
-                self.photo_verifier.features.astype(np.float32),
+                verifier.similarity.extractor, realigned.faces, verifier.vectors[rows]
             )
+        else:
+            verifier = fit_verifier(realigned, verifier.similarity, verifier.false_accept, cache)
+        model = self.model and fit_model(realigned, self.recipe, cache=cache)
+        return replace(self, model=model, verifier=verifier)
 
-    def seed_cache(self, dataset: Dataset, cache: FeatureCache) -> None:
-        self.seed_verifier_features(dataset, cache)
-        if self.model and self.model.has_current_extractors():
-            self.model.seed_cache(dataset, cache)
+    def seed_cache(self, cache: FeatureCache) -> None:
+        """Put the enrolled faces' features into `cache`."""
+        if self.model:
+            self.model.seed_cache(self.dataset, cache)
+        if self.verifier.uses_embedding:
+            extractor = self.verifier.similarity.extractor
+            cache.put_features(extractor, self.dataset.faces, self.verifier.vectors)
 
     def to_state(self) -> FittedState:
-        method_state = (self.model.to_state() if self.model else None) or FittedState({}, {})
-        metadata = method_state.metadata | {
-            "features": self.recipe.features,
-            "is_auto_features": self.requested_recipe.features == AUTO_FEATURES,
-        }
-        arrays = dict(method_state.arrays)
-        for key, stage in (
-            ("similarity", self.verifier.similarity),
-            ("verifier", self.verifier),
-            ("photo_verifier", self.photo_verifier),
-        ):
-            if stage:
-                metadata[key], stage_arrays = stage.to_state()
-                arrays |= {f"{key}_{name}": array for name, array in stage_arrays.items()}
-        return FittedState(metadata, arrays)
+        state = (self.model and self.model.to_state()) or FittedState({}, {})
+        network = _describe_network(self.verifier.similarity)
+        return FittedState(
+            state.metadata | {"features": self.recipe.features, "network": network},
+            dict(state.arrays) | ({"embeddings": self.verifier.vectors} if network else {}),
+        )
 
 
-def _fit_verifiers(
-    dataset: Dataset, recipe: Recipe, cache: FeatureCache
-) -> tuple[OpenSetVerifier, OpenSetVerifier | None]:
-    similarity = get_dataset_similarity_model(dataset, cache, requires_network(recipe))
-    features = cache.get_features(similarity.extractor, dataset.faces)
-    verifier = fit_verifier(dataset, similarity, features, recipe.false_accept)
-    if similarity.uses_embedding:
-        return replace(verifier, features=features), None
-    if not dataset.alignment.is_precropped:
-        return verifier, None
-    extractor = RealignedExtractor(similarity.extractor, dataset.alignment)
-    subset = select_realigned_rows(dataset)
-    features = cache.get_features(extractor, subset.faces)
-    photo_verifier = fit_verifier(subset, similarity, features, recipe.false_accept)
-    # How well a person's crops agree says nothing about a photo, which has another background.
-    has_photos = np.bincount(subset.labels, [face.landmarks is not None for face in subset.faces])
-    own_scores = np.where(has_photos, photo_verifier.gallery.own_scores, -1)
-    gallery = replace(photo_verifier.gallery, own_scores=own_scores)
-    return verifier, replace(photo_verifier, gallery=gallery, features=features.astype(np.float16))
+def _describe_network(similarity: SimilarityModel) -> dict[str, str] | None:
+    if not similarity.uses_embedding:
+        return None
+    return {"key": similarity.extractor.cache_key, "name": similarity.title}
 
 
-def _resolve_with_stand_in(recipe: Recipe, dataset: Dataset) -> Recipe:
+def _resolve_with_fallback(recipe: Recipe, dataset: Dataset) -> Recipe:
     if recipe.missing_plugins:
         return recipe
     if requires_network(recipe) and not find_network():
@@ -135,98 +122,86 @@ def _resolve_with_stand_in(recipe: Recipe, dataset: Dataset) -> Recipe:
     return resolve_recipe(recipe, dataset)
 
 
-def _describe_stand_ins(pipeline: Pipeline, dataset: Dataset) -> tuple[str, ...]:
+def _describe_fallbacks(
+    dataset: Dataset, requested_recipe: Recipe, similarity: SimilarityModel
+) -> tuple[str, ...]:
     notices = []
-    if pipeline.recipe.missing_plugins:
-        notices.append(
-            f"{describe_missing_plugins(pipeline.recipe)} Until then the verifier ranks the people."
-        )
-    expects_network = not dataset.alignment.is_precropped or requires_network(
-        pipeline.requested_recipe
-    )
-    if expects_network and not pipeline.verifier.uses_embedding:
-        notices.append(
-            describe_missing_network()
-            or "This model was trained without the embedding network; train it again to use it."
-        )
-    return tuple(notices)
+    if requested_recipe.missing_plugins:
+        missing = describe_missing_plugins(requested_recipe)
+        notices.append(f"{missing} Until then the verifier ranks the people.")
+    expects_network = not dataset.alignment.is_precropped or requires_network(requested_recipe)
+    if expects_network and not similarity.uses_embedding:
+        notices.append(describe_missing_network() or "")
+    return tuple(filter(None, notices))
+
+
+def _create_pipeline(
+    dataset: Dataset,
+    requested_recipe: Recipe,
+    recipe: Recipe,
+    model: FittedModel | None,
+    similarity: SimilarityModel,
+    cache: FeatureCache,
+) -> Pipeline:
+    """Fit the verifier, and the method unless `model` is given or there can be none."""
+    if not model and len(dataset.people) > 1 and not recipe.missing_plugins:
+        check_memory(len(dataset), len(dataset.people), recipe)
+        model = fit_model(dataset, recipe, cache=cache)
+    verifier = fit_verifier(dataset, similarity, recipe.false_accept, cache)
+    notices = _describe_fallbacks(dataset, requested_recipe, similarity)
+    return Pipeline(dataset, requested_recipe, recipe, model, verifier, notices)
 
 
 def fit_pipeline(
     dataset: Dataset,
     requested_recipe: Recipe,
     cache: FeatureCache,
-    previous: tuple[Pipeline, Dataset] | None = None,
-    allow_stand_in: bool = False,
+    previous: Pipeline | None = None,
+    allow_fallback: bool = False,
 ) -> Pipeline:
     """Fit both stages on all of `dataset`, reusing what `previous` stores.
 
-    With `allow_stand_in`, a missing network or plug-in gives a notice instead of an error.
+    With `allow_fallback`, a missing network or plug-in gives a notice instead of an error.
     """
     if not len(dataset):
         raise WorkbenchError("dataset has no faces; add at least one image.")
-    resolve = _resolve_with_stand_in if allow_stand_in else resolve_recipe
-    recipe = resolve(requested_recipe, dataset)
-    model = None
-    if previous:
-        previous[0].seed_verifier_features(previous[1], cache)
-    if len(dataset.people) > 1 and not recipe.missing_plugins:
-        check_memory(len(dataset), len(dataset.people), recipe)
-        model = _fit_method(dataset, recipe, cache, previous)
-    pipeline = Pipeline(requested_recipe, recipe, model, *_fit_verifiers(dataset, recipe, cache))
-    return replace(pipeline, notices=_describe_stand_ins(pipeline, dataset))
-
-
-def _fit_method(
-    dataset: Dataset, recipe: Recipe, cache: FeatureCache, previous: tuple[Pipeline, Dataset] | None
-) -> FittedModel:
-    if previous and (model := previous[0].model) and model.has_current_extractors():
-        if model.recipe.changed(false_accept=recipe.false_accept) == recipe:
-            return replace(update_model(model, previous[1], dataset, cache), recipe=recipe)
-        model.seed_cache(previous[1], cache)
-    return fit_model(dataset, recipe, cache=cache)
-
-
-def _read_state(state: FittedState, dataset: Dataset, requested_recipe: Recipe) -> Pipeline | None:
-    """Return the stored stages, or None if the verifier needs another network or extractor."""
-    features = state.metadata["features"]
-    if features not in (requested_recipe.features, PHOTO_FEATURES, FALLBACK_FEATURES):
-        raise ValueError(f"features {features!r:.40} are not those of the recipe")
-    settings = get_supplied_settings(dataset, features, requested_recipe.image_size)
-    recipe = Recipe.from_dict(requested_recipe.as_dict() | {"features": features} | settings)
-
-    def get_stage_state(key: str) -> tuple[Any, dict[str, Array]]:
-        names = [name for name in state.arrays if name.startswith(f"{key}_")]
-        return state.metadata[key], {name[len(key) + 1 :]: state.arrays[name] for name in names}
-
-    if not (similarity := SimilarityModel.from_state(*get_stage_state("similarity"))):
-        return None
-    verifier = OpenSetVerifier.from_state(
-        *get_stage_state("verifier"), similarity, dataset, recipe.false_accept
+    recipe = (_resolve_with_fallback if allow_fallback else resolve_recipe)(
+        requested_recipe, dataset
     )
-    photo_verifier = None
-    if "photo_verifier" in state.metadata:
-        subset = select_realigned_rows(dataset)
-        photo_verifier = OpenSetVerifier.from_state(
-            *get_stage_state("photo_verifier"), similarity, subset, recipe.false_accept
-        )
-    model = None
-    if "method" in state.metadata and not recipe.missing_plugins:
-        model = FittedModel.from_state(state, recipe)
-        if len(model.classes) != len(dataset.people) or len(model.rows) != len(dataset):
-            raise ValueError("the method was fitted on other faces")
-    return Pipeline(requested_recipe, recipe, model, verifier, photo_verifier)
+    similarity, model = get_dataset_similarity_model(dataset, recipe), None
+    if previous:
+        previous.seed_cache(cache)
+        if (
+            previous.model
+            and previous.model.has_current_extractors()
+            and previous.model.recipe.changed(false_accept=recipe.false_accept) == recipe
+            and len(dataset.people) > 1
+        ):
+            model = update_model(previous.model, previous.dataset, dataset, cache)
+            model = replace(model, recipe=recipe)
+    return _create_pipeline(dataset, requested_recipe, recipe, model, similarity, cache)
 
 
-@contextmanager
-def _translate_damage(dataset: Dataset) -> Iterator[None]:
-    try:
-        yield
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
-        raise WorkbenchError(
-            f"The fitted arrays of {dataset.origin or 'the model'} are damaged ({error!s:.160}); "
-            "train it again from its faces with the train command."
-        ) from error
+def _seed_embeddings(
+    state: FittedState, dataset: Dataset, similarity: SimilarityModel, cache: FeatureCache
+) -> None:
+    """A face that was added while the network was missing has a row of NaN."""
+    embeddings, shape = state.arrays["embeddings"], (len(dataset), similarity.extractor.size)
+    if embeddings.shape != shape or embeddings.dtype.kind != "f":
+        raise ValueError(f"embeddings must be floats of shape {shape}; got {embeddings.shape}")
+    rows = np.flatnonzero(np.isfinite(embeddings).all(axis=1))
+    cache.put_features(similarity.extractor, [dataset.faces[row] for row in rows], embeddings[rows])
+
+
+def _restore_method(state: FittedState, dataset: Dataset, recipe: Recipe) -> FittedModel | None:
+    """Return the stored method, or None if it was not fitted to the features of `recipe`."""
+    is_stored = "method" in state.metadata and state.metadata.get("features") == recipe.features
+    if not is_stored or recipe.missing_plugins:
+        return None
+    model = FittedModel.from_state(state, recipe)
+    if len(model.classes) != len(dataset.people) or len(model.rows) != len(dataset):
+        raise ValueError("the method was fitted on other faces")
+    return model if model.has_current_extractors() else None
 
 
 def restore_pipeline(
@@ -235,25 +210,32 @@ def restore_pipeline(
     """Return a model file's stages, fitting only those that it lacks or that cannot run here."""
     dataset, state = contents.dataset, contents.fitted
     if state is None:
-        return fit_pipeline(dataset, requested_recipe, cache, allow_stand_in=True)
-    with _translate_damage(dataset):
-        network_name = state.metadata["similarity"]["network"]
-    if network_name:
-        find_network()  # An unusable network file is an error of its own, not damage.
-    with _translate_damage(dataset):
-        pipeline = _read_state(state, dataset, requested_recipe)
-    if pipeline is None:
-        pipeline = fit_pipeline(dataset, requested_recipe, cache, allow_stand_in=True)
-        notice = (
-            f"This model was trained with other features ({network_name or 'Gabor'!s:.60}), so it "
-            f"was trained again from its faces with {pipeline.verifier.similarity.title}."
-        )
-        return replace(pipeline, notices=(notice, *pipeline.notices))
-    if pipeline.recipe.features != pipeline.stored_recipe.features and find_network(download=False):
-        return fit_pipeline(dataset, requested_recipe, cache, (pipeline, dataset))
-    is_fitted = pipeline.model and pipeline.model.has_current_extractors()
-    if not is_fitted and len(dataset.people) > 1 and not pipeline.recipe.missing_plugins:
-        pipeline.seed_verifier_features(dataset, cache)
-        recipe = resolve_recipe(pipeline.recipe, dataset)
-        pipeline = replace(pipeline, recipe=recipe, model=fit_model(dataset, recipe, cache=cache))
-    return replace(pipeline, notices=_describe_stand_ins(pipeline, dataset))
+        return fit_pipeline(dataset, requested_recipe, cache, allow_fallback=True)
+    network, recipe = state.metadata.get("network"), requested_recipe
+    similarity = get_dataset_similarity_model(dataset, download=bool(network))
+    is_same_network = _describe_network(similarity) == network
+    try:
+        if is_same_network and recipe.features == AUTO_FEATURES:
+            recipe = recipe.changed(features=state.metadata.get("features", AUTO_FEATURES))
+        recipe = _resolve_with_fallback(recipe, dataset)
+        if requires_network(recipe):  # Resolving may have downloaded it.
+            similarity = get_dataset_similarity_model(dataset, recipe)
+        if is_same_network and network:
+            _seed_embeddings(state, dataset, similarity, cache)
+        model = _restore_method(state, dataset, recipe)
+        old_title = f"{network['name']!s:.60}" if network else "Gabor features"
+    except (KeyError, TypeError, ValueError) as error:
+        raise WorkbenchError(
+            f"The fitted arrays of {dataset.origin or 'the model'} are damaged ({error!s:.160}); "
+            "train it again from its faces with the train command."
+        ) from error
+    if model and not similarity.uses_embedding:
+        model.seed_cache(dataset, cache)
+    pipeline = _create_pipeline(dataset, requested_recipe, recipe, model, similarity, cache)
+    if is_same_network:
+        return pipeline
+    notice = (
+        f"This model was trained with {old_title}, so it was trained again from its faces with "
+        f"{similarity.title}."
+    )
+    return replace(pipeline, notices=(notice, *pipeline.notices))

@@ -13,13 +13,13 @@ from workbench.datasets.dataset import Dataset
 from workbench.datasets.images import ImageInput, read_image
 from workbench.datasets.names import normalize_name
 from workbench.detection.aligner import FaceAligner
-from workbench.detection.detectors import Box, Detection
+from workbench.detection.detectors import MIN_FACE_SIZE, Box, Detection
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.arguments import check_name, check_path
 from workbench.recognition.curation.editing import expand_images, load_new_faces
 from workbench.recognition.loading import get_stored_recipe, load_source
-from workbench.recognition.open_set.verifier import OpenSetVerifier
+from workbench.recognition.open_set.decision import OpenSetVerifier
 from workbench.recognition.pipeline import Pipeline, fit_pipeline, restore_pipeline
 from workbench.recognition.recipe import Recipe, check_recipe
 from workbench.recognition.saving import Provenance, add_workspace
@@ -29,7 +29,6 @@ from workbench.storage.model_file import read_model
 from workbench.utils.arrays import Array
 
 MATCH_COUNT = 3
-_THRESHOLD_GAP = 0.01  # Keeps a score on its side of the threshold at two decimals.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +38,13 @@ class MatchScores:
     Attributes
     ----------
     ranking : ndarray of shape (n_people,)
-        The method's scores; higher is closer. For a detected face and a dataset of ready-made
-        crops, the verifier's.
+        The method's scores; higher is closer. With no fitted method, the verifier's.
     scores : ndarray of shape (n_people,)
         The verifier's scores, to be compared with `Recognizer.threshold`.
-    features : ndarray
-        The face in the method's feature space; `scores` if there is no fitted method.
     """
 
     ranking: Array
     scores: Array
-    features: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +56,15 @@ class Identification:
     name : str or None
         The person, or None for a stranger.
     score : float
-        The first match's score. It exceeds `Recognizer.threshold` exactly when there is a `name`.
+        The first match's score. A `name` needs more than `Recognizer.threshold`.
     matches : tuple of (str, float)
-        The method's three best people, sorted by their verifier scores.
+        The method's three best people, in its order, each with the verifier's score.
     box : tuple of int
         Left, top, width and height in pixels.
     face : Face
         The aligned face.
+    suggestion : str or None
+        For a face without a `name`, the first match if it is close to passing.
     """
 
     name: str | None
@@ -75,6 +72,7 @@ class Identification:
     matches: tuple[tuple[str, float], ...]
     box: tuple[int, ...]
     face: Face = field(repr=False)
+    suggestion: str | None = None
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -107,7 +105,6 @@ class Recognizer:
 
     dataset: Dataset
     people: tuple[str, ...]
-    _labels_by_digest: Mapping[str, int]
     _pipeline: Pipeline
     _provenance: Provenance
 
@@ -131,16 +128,14 @@ class Recognizer:
             dataset,
             recipe,
             cache,
-            previous=(previous._pipeline, previous.dataset) if previous else None,
-            allow_stand_in=recipe is stored_recipe
+            previous=previous._pipeline if previous else None,
+            allow_fallback=recipe is stored_recipe
             or (previous is not None and recipe == previous.requested_recipe),
         )
         self._assign(dataset, pipeline, Provenance.from_dataset(dataset))
 
     def _assign(self, dataset: Dataset, pipeline: Pipeline, provenance: Provenance) -> Recognizer:
-        digests = (face.digest for face in dataset.faces)
         vars(self).update(
-            _labels_by_digest=dict(zip(digests, dataset.labels.tolist(), strict=True)),
             dataset=dataset,
             people=tuple(dataset.people),
             _pipeline=pipeline,
@@ -173,7 +168,7 @@ class Recognizer:
 
     @property
     def notices(self) -> tuple[str, ...]:
-        """Sentences on anything that stands in for what the recipe or the model file asks for."""
+        """Sentences on any fallback for what the recipe or the model file asks for."""
         return self._pipeline.notices
 
     @property
@@ -185,11 +180,6 @@ class Recognizer:
     def threshold(self) -> float:
         """The score that a face must exceed to be named."""
         return self.verifier.threshold
-
-    @property
-    def thresholds(self) -> Array:
-        """For each person, the similarity that corresponds to the score `threshold`."""
-        return self.verifier.thresholds
 
     @classmethod
     def load(cls, path: str | PathLike[str], *, cache: FeatureCache | None = None) -> Recognizer:
@@ -255,7 +245,7 @@ class Recognizer:
 
     def seed_cache(self, cache: FeatureCache) -> None:
         """Put the stored features of the enrolled faces into `cache`."""
-        self._pipeline.seed_cache(self.dataset, cache)
+        self._pipeline.seed_cache(cache)
 
     def with_false_accept(self, false_accept: float) -> Recognizer:
         """Return a recognizer with another false accept rate. Nothing is fitted."""
@@ -350,44 +340,45 @@ class Recognizer:
     ) -> list[Identification]:
         aligner, size = self.aligner, (image.shape[1], image.shape[0])
         faces = [aligner.align_face(image, detection) for detection in detections]
-        results = zip(self.score_faces(faces), faces, detections, strict=True)
-        return [self.identify_face(s, face, clip_box(d.box, size)) for s, face, d in results]
+        boxes = [clip_box(detection.box, size) for detection in detections]
+        return self.identify_faces(self.score_faces(faces), faces, boxes)
 
     def score_faces(
         self, faces: Sequence[Face], cache: FeatureCache | None = None
     ) -> list[MatchScores]:
         """Return the method's and the verifier's scores for aligned `faces`."""
-        if not faces:
-            return []
-        cache = cache or FeatureCache()
-        ranking = features = scores = self._pipeline.compute_verifier_scores(faces, cache)
-        for row, face in enumerate(faces):
-            # An enrolled image is no stranger, however unlike the person's other images it is.
-            if (label := self._labels_by_digest.get(face.digest)) == scores[row].argmax():
-                scores[row, label] = max(scores[row, label], self.threshold + _THRESHOLD_GAP)
-        if self.model:
-            features = self.model.transform_faces(faces, cache)
-            ranking = self.model.score_features(features)
-            if self.dataset.alignment.is_precropped:
-                # A method that learned the framing of each crop ranks aligned faces badly.
-                is_detected = np.array([face.landmarks is not None for face in faces])
-                ranking = np.where(is_detected[:, None], scores, ranking)
-        return list(map(MatchScores, ranking, scores, features, strict=True))
+        rows = self._pipeline.score_faces(faces, cache or FeatureCache())
+        return [MatchScores(ranking, scores) for ranking, scores in rows]
 
     def identify_face(
         self, scores: MatchScores, face: Face, box: tuple[int, ...], margin: float = 0
     ) -> Identification:
-        """Name the best of the method's candidates if its score exceeds `threshold - margin`."""
-        # The verifier breaks ties, which a classifier with hard votes has many of.
-        candidates = np.lexsort((-scores.scores, -scores.ranking))[:MATCH_COUNT]
-        candidates = candidates[np.argsort(-scores.scores[candidates], kind="stable")]
-        values, threshold = scores.scores[candidates], self.threshold - margin
-        if values[0] < scores.scores.max():
-            # The face is closer to someone whom the method passed over, so no candidate passes.
-            values = np.minimum(values, min(threshold, self.threshold) - _THRESHOLD_GAP)
-        matches = tuple(zip([self.people[i] for i in candidates], values.tolist(), strict=True))
-        name, score = matches[0]
-        return Identification(name if score > threshold else None, score, matches, box, face)
+        """Name the method's best person if their score exceeds `threshold - margin`."""
+        candidates = np.argsort(-scores.ranking, kind="stable")[:MATCH_COUNT]
+        matches = tuple((self.people[i], float(scores.scores[i])) for i in candidates)
+        person, score = matches[0]
+        if box and face.landmarks is not None and min(box[2:]) < MIN_FACE_SIZE:
+            return Identification(None, score, matches, box, face)
+        if score > self.threshold - margin:
+            return Identification(person, score, matches, box, face)
+        suggestion = person if score > self.verifier.suggestion_threshold else None
+        return Identification(None, score, matches, box, face, suggestion)
+
+    def identify_faces(
+        self,
+        all_scores: Sequence[MatchScores],
+        faces: Sequence[Face],
+        boxes: Sequence[tuple[int, ...]],
+    ) -> list[Identification]:
+        """Identify one photo's faces. Only a name's best face gets it; others, a suggestion."""
+        results = list(map(self.identify_face, all_scores, faces, boxes, strict=True))
+        best_faces = {each.name: each for each in sorted(results, key=lambda each: each.score)}
+        return [
+            replace(each, name=None, suggestion=each.name)
+            if each.name and each is not best_faces[each.name]
+            else each
+            for each in results
+        ]
 
 
 def train_contents(

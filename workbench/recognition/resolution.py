@@ -1,16 +1,19 @@
 """Resolving `features="auto"`, and choosing the similarity model for a dataset."""
 
+import numpy as np
+
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.supplied import get_supplied_settings
 from workbench.features.base import FeatureExtractor
 from workbench.features.cache import FeatureCache
 from workbench.features.embedding import get_embedding_extractor
 from workbench.features.registry import FEATURE_SETS, get_extractors
+from workbench.recognition.open_set.background import get_network_background
+from workbench.recognition.open_set.decision import OpenSetVerifier
 from workbench.recognition.open_set.similarity import (
     SimilarityModel,
     find_network,
     get_similarity_model,
-    validate_network,
 )
 from workbench.recognition.recipe import AUTO_FEATURES, Recipe, check_recipe
 from workbench.utils.downloads import DownloadError
@@ -18,11 +21,26 @@ from workbench.utils.errors import WorkbenchError
 
 PHOTO_FEATURES = "fused"
 FALLBACK_FEATURES = "gabor"
+_COLOR_SAMPLE_COUNT = 8
+_MIN_CHROMA = 4  # Gray levels between the channels; JPEG noise stays below it.
 
 
 def requires_network(recipe: Recipe) -> bool:
     """Return whether `recipe` names features that need the embedding network."""
     return recipe.features in FEATURE_SETS and FEATURE_SETS[recipe.features].uses_embedding
+
+
+def _is_photographic(dataset: Dataset) -> bool:
+    """Return whether the faces are from photos, which includes crops in color.
+
+    Gray crops are benchmark databases, on which users compare the methods, not the network.
+    """
+    faces = dataset.faces[:: max(1, len(dataset) // _COLOR_SAMPLE_COUNT)]
+    return not dataset.alignment.is_precropped or any(
+        np.ptp(face.portrait[::4, ::4], axis=2).mean() > _MIN_CHROMA
+        for face in faces
+        if face.landmarks is None
+    )
 
 
 def describe_missing_plugins(recipe: Recipe) -> str:
@@ -33,7 +51,7 @@ def describe_missing_plugins(recipe: Recipe) -> str:
 def resolve_recipe(recipe: Recipe, dataset: Dataset) -> Recipe:
     """Return `recipe` with concrete features. This can download and validate the network.
 
-    "auto" is fused for photos, and Gabor for ready-made crops or if the download fails.
+    "auto" is fused, but Gabor for gray ready-made crops, or if the download fails.
 
     Raises
     ------
@@ -46,10 +64,10 @@ def resolve_recipe(recipe: Recipe, dataset: Dataset) -> Recipe:
     if settings := get_supplied_settings(dataset, recipe.features, recipe.image_size):
         recipe = recipe.changed(**settings)
     if recipe.features == AUTO_FEATURES:
-        uses_network = not dataset.alignment.is_precropped and find_network()
+        uses_network = _is_photographic(dataset) and find_network()
         recipe = recipe.changed(features=PHOTO_FEATURES if uses_network else FALLBACK_FEATURES)
     if requires_network(recipe):
-        validate_network(get_embedding_extractor())
+        get_network_background(get_embedding_extractor())  # Refuses an unusable network.
     return recipe
 
 
@@ -61,12 +79,24 @@ def get_recipe_extractors(recipe: Recipe) -> tuple[FeatureExtractor, ...]:
 
 
 def get_dataset_similarity_model(
-    dataset: Dataset, cache: FeatureCache | None = None, download: bool = False
+    dataset: Dataset, recipe: Recipe | None = None, download: bool | None = None
 ) -> SimilarityModel:
-    """Return the best available similarity model. Ready-made crops download only if `download`."""
+    """Return the best available similarity model.
+
+    By default the network is downloaded for photos, and for a `recipe` that needs it.
+    """
     dataset.require_images("Naming or comparing faces")
-    download = download or not dataset.alignment.is_precropped
-    return get_similarity_model(cache, download, dataset.alignment)
+    if download is None:
+        download = not dataset.alignment.is_precropped or bool(recipe and requires_network(recipe))
+    return get_similarity_model(download, dataset.alignment)
+
+
+def fit_verifier(
+    dataset: Dataset, similarity: SimilarityModel, false_accept: float, cache: FeatureCache
+) -> OpenSetVerifier:
+    """Enrol every image of `dataset`."""
+    vectors = similarity.embed_faces(dataset.faces, cache)
+    return OpenSetVerifier(similarity, vectors, dataset.labels, dataset.groups, false_accept)
 
 
 def describe_missing_network() -> str | None:
@@ -75,16 +105,16 @@ def describe_missing_network() -> str | None:
         get_embedding_extractor(download=False)
     except DownloadError as error:
         return (
-            "Without the embedding network, Gabor features stand in, and fewer faces are "
+            "Without the embedding network, Gabor features are used, and fewer faces are "
             f"recognised. {error}"
         )
     except WorkbenchError:
-        return None  # Training reports an unusable file; nothing stands in for it.
+        return None  # Training reports an unusable file; there is no fallback for it.
     return None
 
 
 def get_fallback_notice(recipe: Recipe, dataset: Dataset) -> str | None:
     """Return the reason why `resolve_recipe` gave Gabor features for photos, if it did."""
-    if recipe.features != AUTO_FEATURES or dataset.alignment.is_precropped:
+    if recipe.features != AUTO_FEATURES or not _is_photographic(dataset):
         return None
     return describe_missing_network()

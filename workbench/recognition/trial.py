@@ -11,6 +11,7 @@ from workbench.datasets.splits import Split
 from workbench.features.cache import FeatureCache
 from workbench.methods.registry import METHODS
 from workbench.recognition.recipe import Recipe
+from workbench.recognition.resolution import fit_verifier, get_dataset_similarity_model
 from workbench.recognition.training.fit import fit_model
 from workbench.recognition.training.fitted_model import FittedModel
 from workbench.utils.arrays import Array, compute_distances
@@ -127,3 +128,19 @@ def run_trial(
     callback = forward_iteration if on_iteration else None
     model = fit_model(dataset, recipe, split.train, cache, callback)
     return score_model(model, dataset, split.test, cache)
+
+
+def count_named(trial: Trial, cache: FeatureCache) -> int:
+    """Return how many test images a recognizer of the training images would name rightly."""
+    dataset, recipe = trial.dataset, trial.recipe
+    similarity = get_dataset_similarity_model(dataset, recipe)
+    enrolled = dataset.select_rows(trial.model.rows)
+    verifier = fit_verifier(enrolled, similarity, recipe.false_accept, cache)
+    rows, columns = trial.rows[trial.is_correct], trial.true_columns[trial.is_correct]
+    vectors = similarity.embed_faces([dataset.faces[row] for row in rows], cache)
+    count = 0
+    for start in range(0, len(rows), _BATCH_SIZE):
+        batch = slice(start, start + _BATCH_SIZE)
+        scores = verifier.score_vectors(vectors[batch])
+        count += int((scores[np.arange(len(scores)), columns[batch]] > verifier.threshold).sum())
+    return count

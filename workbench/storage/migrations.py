@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, OnErrorOmit, ValidationError
 
 from workbench.detection.face import CROP_MARGIN, PORTRAIT_SIZE, Face
-from workbench.storage.contents import FORMAT_VERSION
+from workbench.storage.contents import FORMAT_VERSION, FittedState
 from workbench.storage.manifest import CommonManifest
 from workbench.utils import progress
 
@@ -108,6 +108,16 @@ def migrate_format_2(document: dict[str, Any]) -> dict[str, Any]:
         "is_edited": True,  # Unknown, so no import may replace the faces unasked.
         "workspace": migrate_workspace(document["workspace"]),
     }
+
+
+def migrate_fitted_state(state: FittedState) -> FittedState:
+    """Keep format 2's method. Of its verifier, only the embeddings are still needed."""
+    metadata = {key: state.metadata[key] for key in ("method", "features") if key in state.metadata}
+    arrays = {name: array for name, array in state.arrays.items() if name.startswith("method_")}
+    if (similarity := state.metadata["similarity"])["network"]:
+        metadata["network"] = {"key": similarity["extractor"], "name": similarity["network"]}
+        arrays["embeddings"] = state.arrays["verifier_features"]
+    return FittedState(metadata, arrays)
 
 
 def migrate_session(document: dict[str, Any]) -> dict[str, Any]:

@@ -181,7 +181,7 @@ def format_cause(error: Exception) -> str:
 
 def _read_archive(archive: zipfile.ZipFile, stream: IO[bytes], path: Path) -> ModelContents:
     from workbench.storage.manifest import Manifest, compute_fitted_checksum
-    from workbench.storage.migrations import migrate_format_2, read_format_1
+    from workbench.storage.migrations import migrate_fitted_state, migrate_format_2, read_format_1
 
     if archive.getinfo(MODEL_MANIFEST).file_size > MAX_MANIFEST_BYTES:
         raise WorkbenchError(f"its manifest exceeds the limit of {MAX_MANIFEST_BYTES >> 20} MB.")
@@ -215,6 +215,7 @@ def _read_archive(archive: zipfile.ZipFile, stream: IO[bytes], path: Path) -> Mo
             for name, layout in manifest.fitted.arrays.items()
         }
         fitted = FittedState(manifest.fitted.metadata, arrays)
+        fitted = migrate_fitted_state(fitted) if version == 2 else fitted
     options = ImportOptions(**manifest.import_options.model_dump())
     dataset = _create_dataset(manifest, faces, options, path)
     workspace, is_edited = manifest.workspace, manifest.is_edited

@@ -140,9 +140,8 @@ def compute_link_margins(
     model: SimilarityModel, others: Sequence[Array], descriptor: Array
 ) -> Array:
     """Return by how many impostor deviations each of `others` passes as `descriptor`'s person."""
-    return (
-        np.array(others) @ descriptor - model.link_threshold
-    ) / model.statistics.std - _LINK_MARGIN
+    scores = model.compute_scores(np.array(others), descriptor[None])[:, 0]
+    return (scores - model.link_threshold) / model.deviation - _LINK_MARGIN
 
 
 def compute_live_probability(samples: Sequence[FaceSample]) -> float | None:
@@ -175,7 +174,7 @@ def identify_samples(
         scores=_average_by_quality([each.scores for each in all_scores], samples),
     )
     face, box = samples[0].face, samples[0].box
-    deviation = recognizer.verifier.statistics.std
+    deviation = recognizer.verifier.similarity.deviation
     kept = recognizer.identify_face(mean_scores, face, box, deviation)
     if current_name and kept.name == current_name:
         return kept

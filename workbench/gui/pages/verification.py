@@ -11,7 +11,6 @@ from workbench.app.jobs import BackgroundValue
 from workbench.app.state import RECOGNIZER_JOB
 from workbench.app.verifier_report import (
     SCORE_KEY,
-    compute_accept_rates,
     create_verifier_report,
     describe_verifier,
 )
@@ -26,7 +25,7 @@ from workbench.gui.widgets.layout import create_field
 from workbench.gui.widgets.placeholder import Preview
 from workbench.recognition.recipe import SETTINGS
 from workbench.reporting.report import Report
-from workbench.utils.text import format_count, truncate_text
+from workbench.utils.text import truncate_text
 
 _MAX_LISTED_VALUES = 12  # A field with more values is no partition.
 _VERIFIER_PREVIEW = Preview(
@@ -140,19 +139,13 @@ class VerificationPage(ExperimentPage):
         ]
 
     def _get_verifier_figures(self) -> list[KeyFigure]:
-        if not (recognizer := self.state.recognizer):
+        if not ((recognizer := self.state.recognizer) and (report := self.get_report())):
             return []
-        calibration, threshold = recognizer.verifier.calibration, recognizer.threshold
         tooltip = "The score that a face must exceed to get a name."
-        figures = [KeyFigure("Threshold", f"{threshold:.2f}", tooltip=tooltip)]
-        for label, scores in (
-            ("Genuine accepted", calibration.genuine_scores),
-            ("Impostors accepted", calibration.impostor_scores),
-        ):
-            value = f"{compute_accept_rates(scores, threshold):.1f}%" if len(scores) else "–"
-            detail = f"of {format_count(len(scores), 'image')}"
-            figures.append(KeyFigure(label, value, detail, SCORE_KEY))
-        return figures
+        return [KeyFigure("Threshold", f"{recognizer.threshold:.2f}", tooltip=tooltip)] + [
+            KeyFigure(f"{kind} accepted", f"{rate:.1f}%", f"of {count:,} scores", SCORE_KEY)
+            for kind, count, rate in report.tables[0].rows
+        ]
 
     def get_subtitle(self) -> str:
         if self.mode == "verifier" and self.state.recognizer:

@@ -12,12 +12,9 @@ from workbench.datasets.dataset import Dataset
 from workbench.datasets.names import MAX_NAME_LENGTH, normalize_name
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
-from workbench.recognition.open_set.gallery import fit_gallery, get_burst_mask
-from workbench.recognition.open_set.linkage import cluster_by_average_linkage, find_nearest_rows
-from workbench.recognition.open_set.similarity import SimilarityModel
-from workbench.recognition.open_set.verifier import fit_verifier
-from workbench.recognition.resolution import get_dataset_similarity_model
-from workbench.utils import progress
+from workbench.recognition.open_set.decision import OpenSetVerifier
+from workbench.recognition.open_set.similarity import REFERENCE_FALSE_ACCEPT, SimilarityModel
+from workbench.recognition.resolution import fit_verifier, get_dataset_similarity_model
 from workbench.utils.arrays import Array, group_indices
 from workbench.utils.text import format_count
 
@@ -28,12 +25,10 @@ FINDING_TITLES = {
     "near-duplicate": "Near-duplicates",
 }
 
-_FALSE_ACCEPT = 0.01
-_MISMATCH_FALSE_ACCEPT = 0.05  # A score that this fraction of impostors exceeds is a mismatch.
-_SUGGESTION_FALSE_ACCEPT = 0.1
+# Genuine scores are almost never this many deviations below the threshold for one pair.
+_MISMATCH_DEVIATIONS = 1.5
 _MIN_LEAD_DEVIATIONS = 1.5
-_MIN_GROUPS_FOR_MISMATCH = 3
-_BLOCK_ROWS = 1024
+_MIN_MATCHING_GROUPS = 2
 
 
 @dataclass(frozen=True)
@@ -77,48 +72,36 @@ class Finding:
         }
 
 
+def _get_mismatch_threshold(similarity: SimilarityModel) -> float:
+    """Return the score below which two faces are different people."""
+    if not similarity.uses_embedding:
+        return -np.inf  # Gabor features would flag every unusual pose or light.
+    return similarity.compute_threshold() - _MISMATCH_DEVIATIONS * similarity.deviation
+
+
 class _HealthCheck:
     """Scores every image against its own person, held out, and against the closest other one."""
 
-    def __init__(self, dataset: Dataset, similarity: SimilarityModel, vectors: Array) -> None:
-        self.dataset, self.similarity, self.vectors = dataset, similarity, vectors
-        self.statistics = similarity.statistics
-        self.people = list(dataset.people)
-        self.person_rows = group_indices(dataset.labels)
-        self.gallery, self.own_scores = fit_gallery(
-            vectors, dataset.labels, dataset.groups, get_burst_mask(dataset.faces), self.statistics
+    def __init__(self, dataset: Dataset, verifier: OpenSetVerifier) -> None:
+        self.dataset, self.verifier, self.similarity = dataset, verifier, verifier.similarity
+        self.people, self.person_rows = list(dataset.people), group_indices(dataset.labels)
+        self.mismatch_threshold = _get_mismatch_threshold(self.similarity)
+        self.own_scores, self.other_people, self.other_scores = verifier.score_enrolled_images(
+            np.arange(len(dataset))
         )
-        self.mismatch_threshold = self.statistics.compute_threshold(_MISMATCH_FALSE_ACCEPT)
-        self.match_thresholds = self._compute_thresholds(_FALSE_ACCEPT / len(self.people))
-        self.other_people, self.other_scores = np.empty(len(dataset), int), np.empty(len(dataset))
-        for start in range(0, len(dataset), _BLOCK_ROWS):
-            progress.report_progress("Checking the labels", start, len(dataset))
-            block = slice(start, start + _BLOCK_ROWS)
-            scores = self.gallery.compute_similarities(vectors[block])
-            scores[np.arange(len(scores)), dataset.labels[block]] = -np.inf
-            self.other_people[block] = scores.argmax(axis=1)
-            self.other_scores[block] = scores.max(axis=1)
 
-    def _compute_thresholds(self, false_accept: float) -> Array:
-        threshold = self.statistics.compute_threshold(false_accept)
-        return self.gallery.compute_thresholds(threshold, self.statistics.mean)
+    def _compute_median_score(self, rows: Array, other_rows: Array) -> float:
+        left, right = self.verifier.vectors[rows], self.verifier.vectors[other_rows]
+        return float(np.median(self.similarity.compute_scores(left, right)))
 
     def find_same_people(self) -> Iterator[Finding]:
-        person_count = len(self.people)
-        if person_count < 2:
-            return
         # Every pair of people is compared, so the false accept rate is divided among the pairs.
-        thresholds = self._compute_thresholds(_FALSE_ACCEPT / person_count**2)
-        nearest, cosines = find_nearest_rows(self.gallery.prototypes, np.arange(person_count))
-        scores = cosines - self.gallery.offsets - self.gallery.offsets[nearest]
-        matched = np.flatnonzero(scores > np.maximum(thresholds, thresholds[nearest]))
-        for pair in sorted({tuple(sorted((person, nearest[person]))) for person in matched}):
-            kept, merged = sorted(pair, key=lambda person: -len(self.person_rows[person]))
-            rows, own_score = self.person_rows[merged], self.gallery.own_scores[merged]
-            # One misfiled image among few also pulls two means together.
-            if np.mean(self.other_people[rows] == kept) > 0.5 and (
-                np.median(self.other_scores[rows]) > own_score - 2 * self.statistics.std
-            ):
+        threshold = self.similarity.compute_threshold(person_count=len(self.people) ** 2)
+        for merged, rows in enumerate(self.person_rows):
+            kept = int(np.bincount(self.other_people[rows]).argmax())
+            kept_rows = self.person_rows[kept]
+            is_smaller = (len(rows), -merged) < (len(kept_rows), -kept)
+            if is_smaller and self._compute_median_score(rows, kept_rows) > threshold:
                 old, new = self.people[merged], self.people[kept]
                 message = f"{old} and {new} look like one person."
                 yield Finding(
@@ -127,61 +110,40 @@ class _HealthCheck:
 
     def find_misfiled_images(self, excluded_names: set[str]) -> Iterator[Finding]:
         """Yield the images that match another person clearly better than their own."""
-        lead = self.other_scores - self.own_scores
-        threshold = self.statistics.compute_threshold(_SUGGESTION_FALSE_ACCEPT / len(self.people))
-        is_match = self.other_scores > self.match_thresholds[self.other_people]
-        if self.similarity.uses_embedding:
-            is_match |= (self.other_scores > threshold) & (
-                self.own_scores < self.mismatch_threshold
-            )
-        for row in np.flatnonzero(is_match & (lead > _MIN_LEAD_DEVIATIONS * self.statistics.std)):
+        min_scores = self.own_scores + _MIN_LEAD_DEVIATIONS * self.similarity.deviation
+        rows = np.flatnonzero(self.other_scores > np.maximum(min_scores, self.verifier.threshold))
+        for row in rows:
             old, new = self.dataset.names[row], self.people[self.other_people[row]]
             if not {old, new} <= excluded_names:
                 message = f"This image is filed under {old} but looks like {new}."
                 yield Finding("mislabeled", (int(row),), message, f"Move to {new}", old, new)
 
     def find_mixed_people(self, explained_rows: set[int]) -> Iterator[Finding]:
-        if self.similarity.is_tight and not self.similarity.uses_embedding:
-            return  # Gabor features of tight crops cluster by lighting.
+        """Yield the clusters of a person's images that do not match their largest cluster."""
         for name, all_rows in zip(self.people, self.person_rows, strict=True):
             rows = np.array([row for row in all_rows if row not in explained_rows], int)
             if len(rows) < 4:
                 continue
-            threshold = self.statistics.compute_threshold(_FALSE_ACCEPT)
-            main, *others = cluster_by_average_linkage(self.vectors[rows], threshold)
+            clusters = self.similarity.cluster_vectors(self.verifier.vectors[rows])
+            main_rows, *others = (rows[cluster] for cluster in clusters)
             names = (f"{name[: MAX_NAME_LENGTH - 10]} ({number})" for number in count(2))
             unused_names = (each for each in names if each not in self.dataset.people)
-            for cluster in others:
-                if self._is_other_person(rows[cluster], rows[main]):
-                    new, images = next(unused_names), format_count(len(cluster), "image")
+            for other_rows in others:
+                is_burst = len(other_rows) > 1 and self.dataset.faces[other_rows[0]].burst
+                if (is_burst or np.ptp(self.dataset.groups[other_rows])) and (
+                    self._compute_median_score(other_rows, main_rows) < self.mismatch_threshold
+                ):
+                    new, images = next(unused_names), format_count(len(other_rows), "image")
                     message = f"{images} under {name} look like a second person."
-                    moved_rows = tuple(rows[cluster].tolist())
+                    moved_rows = tuple(other_rows.tolist())
                     yield Finding("mixed-person", moved_rows, message, f"Move to {new}", name, new)
 
-    def _is_other_person(self, rows: Array, main_rows: Array) -> bool:
-        """Return whether `rows` match one another and not `main_rows`."""
-        groups = self.dataset.groups[rows]
-        is_pair = groups[:, None] != groups
-        if not is_pair.any():
-            if len(rows) < 2 or not self.dataset.faces[rows[0]].burst:
-                return False
-            is_pair = ~np.eye(len(rows), dtype=bool)
-        vectors = self.vectors[rows]
-        within = (vectors @ vectors.T)[is_pair].mean()
-        between = vectors.mean(axis=0) @ self.vectors[main_rows].mean(axis=0)
-        limit = self.mismatch_threshold if self.similarity.uses_embedding else self.statistics.mean
-        return bool(
-            within > self.statistics.compute_threshold(_FALSE_ACCEPT / 10) and between < limit
-        )
-
     def find_mismatched_images(self, explained_rows: set[int]) -> Iterator[Finding]:
-        """Yield the images that match nobody. Gabor features would flag every odd pose."""
-        if not self.similarity.uses_embedding:
-            return
+        """Yield the images that match nobody, of people whose other images agree."""
         is_mismatch = self.own_scores < self.mismatch_threshold
         for name, rows in zip(self.people, self.person_rows, strict=True):
             matching_groups = np.unique(self.dataset.groups[rows[~is_mismatch[rows]]])
-            if len(matching_groups) < _MIN_GROUPS_FOR_MISMATCH - 1:
+            if len(matching_groups) < _MIN_MATCHING_GROUPS:
                 continue
             for row in rows[is_mismatch[rows]].tolist():
                 if row not in explained_rows:
@@ -208,9 +170,9 @@ class _HealthCheck:
                 yield Finding("near-duplicate", kept_first, message, fix_title, names[0])
 
 
-def find_faults(dataset: Dataset, similarity: SimilarityModel, vectors: Array) -> list[Finding]:
-    """Return the findings of `check_dataset_health`, given each face's unit vector."""
-    check = _HealthCheck(dataset, similarity, vectors)
+def find_faults(dataset: Dataset, verifier: OpenSetVerifier) -> list[Finding]:
+    """Return the findings of `check_dataset_health`, given a verifier of all of `dataset`."""
+    check = _HealthCheck(dataset, verifier)
     findings = list(check.find_same_people())
     merged_names = {
         name for each in findings for name in (each.person, each.suggested_person or "")
@@ -235,9 +197,8 @@ def check_dataset_health(dataset: Dataset, cache: FeatureCache | None = None) ->
     """
     if not len(dataset):
         return []
-    cache = cache or FeatureCache()
-    similarity = get_dataset_similarity_model(dataset, cache)
-    return find_faults(dataset, similarity, similarity.embed_faces(dataset.faces, cache))
+    similarity, cache = get_dataset_similarity_model(dataset), cache or FeatureCache()
+    return find_faults(dataset, fit_verifier(dataset, similarity, REFERENCE_FALSE_ACCEPT, cache))
 
 
 def _format_subject(faces: Sequence[Face]) -> tuple[str, str]:
@@ -254,10 +215,9 @@ def check_new_faces(
     if not (faces and len(dataset)):
         return []
     name, cache = normalize_name(name), cache or FeatureCache()
-    similarity = get_dataset_similarity_model(dataset, cache)
+    similarity = get_dataset_similarity_model(dataset)
     vectors, people = similarity.embed_faces(faces, cache), list(dataset.people)
-    features = cache.get_features(similarity.extractor, dataset.faces)
-    verifier = fit_verifier(dataset, similarity, features, _FALSE_ACCEPT)
+    verifier = fit_verifier(dataset, similarity, REFERENCE_FALSE_ACCEPT, cache)
     scores = verifier.score_vectors(vectors)
     matches = [
         people[row.argmax()] if row.max() > verifier.threshold else None for row in list(scores)
@@ -268,16 +228,15 @@ def check_new_faces(
             [f for f, m in zip(faces, matches, strict=True) if m == other]
         )
         warnings.append(f"{subject} added to {name} look{ending} like {other}.")
-    if similarity.uses_embedding:
-        if name in dataset.people:
-            own_scores = verifier.gallery.compute_similarities(vectors)[:, people.index(name)]
-        else:
-            main = similarity.cluster_vectors(vectors)[0]
-            own_scores = vectors @ vectors[main].mean(axis=0)
-        is_mismatch = own_scores < similarity.statistics.compute_threshold(_MISMATCH_FALSE_ACCEPT)
-        if rows := [row for row in np.flatnonzero(is_mismatch).tolist() if matches[row] is None]:
-            subject, ending = _format_subject([faces[row] for row in rows])
-            warnings.append(f"{subject} look{ending} unlike the other images of {name}.")
+    if name in dataset.people:
+        own_scores = scores[:, people.index(name)]
+    else:
+        main_vectors = vectors[similarity.cluster_vectors(vectors)[0]]
+        own_scores = similarity.compute_scores(vectors, main_vectors).mean(axis=1)
+    is_mismatch = own_scores < _get_mismatch_threshold(similarity)
+    if rows := [row for row in np.flatnonzero(is_mismatch).tolist() if matches[row] is None]:
+        subject, ending = _format_subject([faces[row] for row in rows])
+        warnings.append(f"{subject} look{ending} unlike the other images of {name}.")
     groups = dataset.add_faces(faces, [name] * len(faces)).groups
     is_copy = np.isin(groups[len(dataset) :], groups[: len(dataset)])
     if rows := np.flatnonzero(is_copy).tolist():

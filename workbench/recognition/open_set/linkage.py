@@ -1,6 +1,9 @@
-"""Average-linkage clustering of unit vectors, with memory linear in their number."""
+"""Average-linkage clustering of vectors, with memory linear in their number."""
+
+from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from workbench.utils import progress
 from workbench.utils.arrays import Array
@@ -8,24 +11,26 @@ from workbench.utils.arrays import Array
 _BLOCK_ROWS = 512
 
 
-def find_nearest_rows(vectors: Array, query_rows: Array) -> tuple[Array, Array]:
-    """Return the other row with the largest dot product for each query, and that product."""
-    indices, products = np.empty(len(query_rows), int), np.empty(len(query_rows))
-    for start in range(0, len(query_rows), _BLOCK_ROWS):
+def _find_nearest_rows(means: Array, offsets: Array, members: Any) -> tuple[Array, Array]:
+    """Return each row's best other row that shares no column of `members`, and that score."""
+    indices, best_scores = np.empty(len(means), int), np.empty(len(means))
+    for start in range(0, len(means), _BLOCK_ROWS):
         progress.check_cancelled()
         block = slice(start, start + _BLOCK_ROWS)
-        similarities = vectors[query_rows[block]] @ vectors.T
-        similarities[np.arange(len(similarities)), query_rows[block]] = -np.inf
-        indices[block], products[block] = similarities.argmax(axis=1), similarities.max(axis=1)
-    return indices, products
+        scores = means[block] @ means.T - offsets[block, None] - offsets
+        scores[(members[block] @ members.T).nonzero()] = -np.inf
+        indices[block], best_scores[block] = scores.argmax(axis=1), scores.max(axis=1)
+    return indices, best_scores
 
 
-def cluster_by_average_linkage(vectors: Array, threshold: float) -> list[list[int]]:
-    """Merge clusters while their mean pairwise dot product exceeds `threshold`.
+def cluster_by_average_linkage(
+    vectors: Array, offsets: Array, photos: Array, threshold: float
+) -> list[list[int]]:
+    """Merge clusters while their mean pairwise score exceeds `threshold` and they share no photo.
 
-    That mean is the dot product of the clusters' means. Average linkage is reducible, so all
-    reciprocal nearest neighbors can merge in one round, and a cluster with no neighbor above
-    `threshold` is final.
+    A pair's score is its dot product less both `offsets`, so the mean follows from the clusters'
+    means. Average linkage is reducible, so all reciprocal nearest neighbors can merge in one round,
+    and a cluster with no neighbor above `threshold` is final.
 
     Returns
     -------
@@ -33,11 +38,13 @@ def cluster_by_average_linkage(vectors: Array, threshold: float) -> list[list[in
         The sorted row indices of each cluster, largest cluster first.
     """
     clusters = [[row] for row in range(len(vectors))]
-    means = np.array(vectors, np.float32)
+    means = np.column_stack([vectors, offsets]).astype(np.float32)
     final_clusters = []
     while len(clusters) > 1:
         rows = np.arange(len(clusters))
-        nearest, similarities = find_nearest_rows(means, rows)
+        cells = rows.repeat(list(map(len, clusters))), photos[np.concatenate(clusters)]
+        members = sparse.csr_array((np.ones(len(cells[0])), cells))
+        nearest, similarities = _find_nearest_rows(means[:, :-1], means[:, -1], members)
         is_active = similarities > threshold
         final_clusters += [clusters[row] for row in rows[~is_active]]
         merged_rows = rows[is_active & is_active[nearest] & (nearest[nearest] == rows)]
