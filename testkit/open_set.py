@@ -7,8 +7,9 @@ from natsort import natsorted
 
 from workbench import Recognizer
 from workbench.recognition.curation.health import check_dataset_health
-from workbench.recognition.open_set.similarity import SimilarityModel, measure_impostors
-from workbench.recognition.open_set.verifier import fit_verifier_to_vectors
+from workbench.recognition.open_set.background import NETWORK_THRESHOLD_DEVIATIONS, fit_background
+from workbench.recognition.open_set.decision import OpenSetVerifier
+from workbench.recognition.open_set.similarity import SimilarityModel
 from workbench.utils.arrays import group_indices, normalize_rows
 
 PEER_THRESHOLD = 0.363  # OpenCV's cosine threshold for one pair of SFace embeddings.
@@ -36,9 +37,9 @@ def load_dlib_vectors(path):
     is_orl, names = np.array(["orl" in each[:-2] for each in parts]), [each[-2] for each in parts]
     indices = {name: index for index, name in enumerate(natsorted(set(names)))}
     labels = np.array([indices[name] for name in names])
-    statistics, _ = measure_impostors(vectors[is_orl], labels[is_orl])
+    background, _ = fit_background(vectors[is_orl], labels[is_orl], NETWORK_THRESHOLD_DEVIATIONS)
     lfw_labels = np.unique(labels[~is_orl], return_inverse=True)[1]
-    return SimilarityModel(None, statistics), vectors[~is_orl], lfw_labels
+    return SimilarityModel(None, background), vectors[~is_orl], lfw_labels
 
 
 def measure_open_set(identify_rows, labels, groups, person_count, image_count, repeats):
@@ -63,10 +64,7 @@ def measure_open_set(identify_rows, labels, groups, person_count, image_count, r
 def identify_with_verifier(similarity, vectors, labels, groups, enrolled):
     """The method can only withhold a name, so this bounds the strangers that any recipe names."""
     classes, indices = np.unique(labels[enrolled], return_inverse=True)
-    is_burst = np.zeros(len(enrolled), bool)
-    verifier = fit_verifier_to_vectors(
-        similarity, vectors[enrolled], indices, groups[enrolled], is_burst, 0.01
-    )
+    verifier = OpenSetVerifier(similarity, vectors[enrolled], indices, groups[enrolled])
     scores = verifier.score_vectors(vectors)
     return np.where(scores.max(axis=1) > verifier.threshold, classes[scores.argmax(axis=1)], -1)
 

@@ -10,6 +10,8 @@ from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.jobs import BackgroundValue
 from workbench.app.state import AppState
 from workbench.datasets.dataset import Dataset
+from workbench.datasets.loading import realign_dataset
+from workbench.detection.aligner import FaceAligner
 from workbench.detection.face import Face
 from workbench.feature_space.projection import ScatterProjection, project_prototypes
 from workbench.features.cache import FeatureCache
@@ -53,6 +55,9 @@ type Answers = dict[LiveMethod, dict[int, Answer]]  # By method, then by track i
 
 def _train_method(cache: FeatureCache, request: _Request) -> LiveMethod:
     dataset = request.dataset
+    if dataset.alignment.is_precropped:  # Live faces are aligned, so the plotted ones must be too.
+        realign = partial(realign_dataset, dataset, FaceAligner(dataset.alignment))
+        dataset = cache.get_or_compute(("realigned", dataset.fingerprint), realign)
     recognizer = Recognizer(dataset, request.recipe, cache=cache)
     if (model := recognizer.model) is None:
         raise WorkbenchError(" ".join(recognizer.notices))
@@ -67,11 +72,14 @@ def _compute_answers(methods: Sequence[LiveMethod], tracked_faces: dict[int, Fac
     with limit_blas_threads():
         for method in methods:
             all_scores = method.recognizer.score_faces(faces, cache)
-            for track_id, face, scores in zip(tracked_faces, faces, all_scores, strict=True):
+            assert method.recognizer.model is not None
+            all_features = method.recognizer.model.transform_faces(faces, cache)
+            rows = zip(tracked_faces, faces, all_scores, all_features, strict=True)
+            for track_id, face, scores, features in rows:
                 answers[method][track_id] = Answer(
-                    scores.features,
+                    features,
                     method.recognizer.identify_face(scores, face, ()),
-                    method.regressor.create_reconstruction(scores.features, face),
+                    method.regressor.create_reconstruction(features, face),
                 )
     return answers
 

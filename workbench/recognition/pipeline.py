@@ -31,6 +31,7 @@ from workbench.utils.arrays import Array, group_indices
 from workbench.utils.errors import WorkbenchError
 
 _MAX_REALIGNED_CROPS = 10  # Per person. Detection costs ten times as much as Gabor features.
+_MIN_ALIGNED_FRACTION = 0.9  # Realignment leaves the crops in which it finds no face.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +62,10 @@ class Pipeline:
         for rows in map(np.flatnonzero, (~is_realigned, is_realigned)):
             if len(rows):
                 stages = self._realigned_pipeline if is_realigned[rows[0]] else self
-                subset, verifier = [faces[row] for row in rows], stages.verifier
+                subset, verifier = [faces[row] for row in rows.tolist()], stages.verifier
                 scores = verifier.score_vectors(verifier.similarity.embed_faces(subset, cache))
-                result[rows, 0] = (
-                    stages.model.score_faces(subset, cache) if stages.model else scores
-                )
-                result[rows, 1] = scores
+                ranking = stages.model.score_faces(subset, cache) if stages.model else scores
+                result[rows] = np.stack([ranking, scores], axis=1)
         return result
 
     @cached_property
@@ -78,6 +77,8 @@ class Pipeline:
         """
         dataset, cache, verifier = self.dataset, FeatureCache(), self.verifier
         rows = [row for row, face in enumerate(dataset.faces) if face.landmarks is not None]
+        if len(rows) > _MIN_ALIGNED_FRACTION * len(dataset):
+            return self
         for person_rows in group_indices(dataset.labels):
             rows += person_rows[:: -(-len(person_rows) // _MAX_REALIGNED_CROPS)].tolist()
         rows = sorted(set(rows))

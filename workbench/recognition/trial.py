@@ -130,12 +130,12 @@ def run_trial(
     return score_model(model, dataset, split.test, cache)
 
 
-def count_named(trial: Trial, cache: FeatureCache) -> int:
+def count_named(trial: Trial, cache: FeatureCache, false_accept: float | None = None) -> int:
     """Return how many test images a recognizer of the training images would name rightly."""
     dataset, recipe = trial.dataset, trial.recipe
     similarity = get_dataset_similarity_model(dataset, recipe)
     enrolled = dataset.select_rows(trial.model.rows)
-    verifier = fit_verifier(enrolled, similarity, recipe.false_accept, cache)
+    verifier = fit_verifier(enrolled, similarity, false_accept or recipe.false_accept, cache)
     rows, columns = trial.rows[trial.is_correct], trial.true_columns[trial.is_correct]
     vectors = similarity.embed_faces([dataset.faces[row] for row in rows], cache)
     count = 0

@@ -112,7 +112,7 @@ def migrate_format_2(document: dict[str, Any]) -> dict[str, Any]:
 
 def migrate_fitted_state(state: FittedState) -> FittedState:
     """Keep format 2's method. Of its verifier, only the embeddings are still needed."""
-    metadata = {key: state.metadata[key] for key in ("method", "features") if key in state.metadata}
+    metadata = {key: each for key, each in state.metadata.items() if key in ("method", "features")}
     arrays = {name: array for name, array in state.arrays.items() if name.startswith("method_")}
     if (similarity := state.metadata["similarity"])["network"]:
         metadata["network"] = {"key": similarity["extractor"], "name": similarity["network"]}
