@@ -1,4 +1,4 @@
-"""Twenty real clips of five people in one room; p1 and p2 look alike."""
+"""Real clips: five people in one room, of whom p1 and p2 look alike, and people who walk."""
 
 import itertools
 from functools import cache
@@ -10,6 +10,7 @@ from workbench.datasets.dataset import create_empty_dataset
 from workbench.video.analysis import find_appearances, find_best_samples, read_frames
 from workbench.video.appearances import AppearanceLog
 from workbench.video.pipeline import VideoPipeline, create_aligner, create_tracker
+from workbench.video.samples import create_burst
 from workbench.video.sources import Frame, VideoFile
 
 
@@ -72,3 +73,44 @@ def test_repeat_groups_are_grouped_and_lookalikes_are_not(get_clips, network):
         [each.source.path.parent.name for each in v.appearances] for v in log.get_unknown_groups()
     ]
     assert sorted(groups) == [[person] * 2 for person in people]
+
+
+def read_walking_images(shared, name, start, end):
+    capture = VideoFile(shared / "data" / "walking" / name).open()
+    capture.seek(start)
+    frames = list(itertools.takewhile(lambda frame: frame.time < end, iter(capture.read, None)))
+    capture.release()
+    return [frame.image for frame in frames]
+
+
+def track_images(images, recognizer=None):
+    pipeline = VideoPipeline(create_tracker(recognizer), AppearanceLog(), None)
+    names = []
+    for index, image in enumerate(images):
+        pipeline.process_frame(Frame(image, index / 12))
+        names.append([each.name for each in pipeline.log.get_open_appearances()])
+    pipeline.finish_tracks()
+    return pipeline.log.get_appearances(), names
+
+
+def enroll_from_left_to_right(appearances):
+    dataset = create_empty_dataset(create_aligner().config)
+    for index, appearance in enumerate(sorted(appearances, key=lambda each: each.box)):
+        faces = create_burst(appearance.samples, "clip")
+        dataset = dataset.add_faces(faces, [str(index)] * len(faces))
+    return Recognizer(dataset)
+
+
+def test_three_people_who_walk_up_from_afar_are_named_once_each(shared, network):
+    standing, _ = track_images(read_walking_images(shared, "pause.mp4", 62, 63))
+    walking = read_walking_images(shared, "walk.mp4", 36, 44)
+    appearances, _ = track_images(walking, enroll_from_left_to_right(standing))
+    assert [(each.name, each.is_live) for each in appearances] == [(n, True) for n in "012"]
+
+
+def test_a_head_that_stays_in_profile_keeps_its_appearance_and_name(shared, network):
+    turn = read_walking_images(shared, "pause.mp4", 17.5, 19)
+    recognizer = enroll_from_left_to_right(track_images(turn[:3])[0])
+    appearances, names = track_images(turn + turn[-1:] * 50 + turn[::-1], recognizer)
+    assert len(appearances) == 1
+    assert all(each == ["0"] for each in names[2:])
