@@ -21,7 +21,6 @@ DESCRIPTORS = np.eye(200)
 COSINE_MODEL = SimpleNamespace(
     link_threshold=0.4,
     deviation=0.1,
-    statistics=SimpleNamespace(std=0.1),
     compute_scores=lambda a, b: a @ b.T,
 )
 _serial_numbers = itertools.count(1)

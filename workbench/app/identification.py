@@ -22,7 +22,7 @@ CSV_HEADING = (
 
 
 def _get_fields(face: Identification | Appearance, *keys: str) -> dict[str, Any]:
-    return {key: getattr(face, key, None) for key in ("name", "suggestion", "score", "box", *keys)}
+    return {key: getattr(face, key) for key in ("name", "suggestion", "score", "box", *keys)}
 
 
 @dataclass(frozen=True, eq=False)

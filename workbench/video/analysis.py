@@ -126,7 +126,7 @@ def rescore_appearances(
     results = {}
     for each in appearances:
         progress.check_cancelled()
-        if each.samples and not each.is_archived:
+        if each.samples:
             result = identify_samples(recognizer, each.samples, cache, each.recognized_name)
             results[each.track_id] = result
     return results

@@ -59,8 +59,6 @@ class Appearance:
         The faces that were enrolled from this appearance. Their person is its `name`.
     is_assigned : bool
         Whether `name` comes from `enrolled_digests`.
-    is_archived : bool
-        The name came from a document that has been closed, and is never scored again.
     merged_ids : frozenset of int
         Earlier values of `track_id`.
     rejected_names : frozenset of str
@@ -83,7 +81,6 @@ class Appearance:
     group_id: int | None = None
     enrolled_digests: tuple[str, ...] = ()
     is_assigned: bool = False
-    is_archived: bool = False
     merged_ids: frozenset[int] = frozenset()
     rejected_names: frozenset[str] = frozenset()
     is_confirmed_live: bool = False
@@ -118,11 +115,6 @@ class UnknownGroup:
 
     group_id: int
     appearances: tuple[Appearance, ...]
-
-    @property
-    def best_sample(self) -> FaceSample:
-        samples = (appearance.samples[0] for appearance in self.appearances if appearance.samples)
-        return max(samples, key=lambda sample: sample.quality)
 
 
 class Correction(NamedTuple):
@@ -179,11 +171,6 @@ class AppearanceLog:
 
     def __len__(self) -> int:
         return len(self._appearances)
-
-    @property
-    def is_full(self) -> bool:
-        """Whether each new appearance evicts the oldest one."""
-        return self._max_count is not None and len(self) >= self._max_count
 
     def get_appearance(self, track_id: int) -> Appearance | None:
         return self._appearances.get(track_id)
@@ -253,8 +240,7 @@ class AppearanceLog:
             merged_ids=face.merged_ids,
         )
         # A frame that was in progress during an edit can carry a name that no longer exists.
-        is_current = self._is_enrolled(face.name) if face.name else not appearance.is_archived
-        if face.identification and is_current:
+        if face.identification and (not face.name or self._is_enrolled(face.name)):
             appearance = _apply_identification(appearance, face.identification)
         self._store_appearance(appearance)
 
@@ -341,8 +327,7 @@ class AppearanceLog:
 
     def _filter_name(self, appearance: Appearance, name: str | None) -> str | None:
         """Return `name`, unless it was rejected or its person has been removed."""
-        is_valid = appearance.is_archived or self._is_enrolled(name)
-        return name if is_valid and name not in appearance.rejected_names else None
+        return name if self._is_enrolled(name) and name not in appearance.rejected_names else None
 
     def _find_group(self, appearance: Appearance) -> int:
         """Return the group with the highest mean score (average linkage), or a new one."""
@@ -407,14 +392,6 @@ class AppearanceLog:
             )
         )
 
-    def archive_names(self) -> None:
-        """Keep the names given so far, although another document is being opened."""
-        self._update_appearances(
-            lambda each: (
-                replace(each, recognized_name=each.name, is_archived=True) if each.name else each
-            )
-        )
-
     def set_recognized_names(self, results: Mapping[int, Identification]) -> None:
         """Store the new result of each track id that was scored again.
 
@@ -428,9 +405,7 @@ class AppearanceLog:
             for track_id in list(self._appearances):
                 appearance, own_result = self._appearances[track_id], results.get(track_id)
                 agreed = list(group_results[appearance.group_id].values())
-                is_evicted = appearance.group_id and not (
-                    appearance.samples or appearance.is_archived
-                )
+                is_evicted = appearance.group_id and not appearance.samples
                 if own_result or (is_evicted and len(agreed) == 1):
                     self._store_appearance(
                         _apply_identification(appearance, own_result or agreed[0])
@@ -515,7 +490,7 @@ def _apply_identification(appearance: Appearance, result: Identification) -> App
     return replace(
         appearance,
         recognized_name=result.name,
-        suggested_name=getattr(result, "suggestion", None),
+        suggested_name=result.suggestion,
         score=result.score,
     )
 

@@ -8,11 +8,7 @@ import numpy as np
 
 from workbench.recognition.open_set.similarity import SimilarityModel
 from workbench.utils.arrays import Array
-from workbench.video.samples import (
-    FaceSample,
-    compute_descriptor,
-    compute_link_margins,
-)
+from workbench.video.samples import FaceSample, compute_descriptor, compute_link_margins
 from workbench.video.tracking import TrackedFace
 
 TARGET_SAMPLE_COUNT = 12

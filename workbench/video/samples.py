@@ -30,7 +30,7 @@ _MIN_BRIGHTNESS, _MAX_BRIGHTNESS = 45, 230
 _MIN_SHARPNESS = 1.9  # Sharp webcam faces measure 2.2 to 3, and motion-blurred ones 1.8.
 _FULL_DETECTION_SCORE = 0.9  # A hand over the face lowers the score, and raises the sharpness.
 _MIN_RELATIVE_QUALITY = 0.6
-_LINK_MARGIN = 1.0  # In impostor deviations: lookalikes at one camera pass the photos' threshold.
+_LINK_MARGIN = 0.5  # In impostor deviations: lookalikes at one camera pass the photos' threshold.
 _MIN_LIVE_PROBABILITY = 0.1  # Prints measure about 0.01 at most, and people 0.4 at least.
 
 

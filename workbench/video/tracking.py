@@ -18,7 +18,6 @@ from workbench.detection.detectors import Detection, compute_iou
 from workbench.features.cache import FeatureCache
 from workbench.recognition.open_set.similarity import SimilarityModel
 from workbench.recognition.recognizer import Identification, Recognizer, clip_box
-from workbench.utils.arrays import Array
 from workbench.utils.parallel import limit_blas_threads
 from workbench.video.liveness import LivenessClassifier
 from workbench.video.motion import TemplateMatcher
@@ -89,7 +88,6 @@ class TrackedFace:
     identification: Identification | None = None
     merged_ids: frozenset[int] = frozenset()
     concurrent_ids: frozenset[int] = frozenset()
-    features: Array | None = None
 
     @property
     def name(self) -> str | None:
@@ -97,7 +95,7 @@ class TrackedFace:
 
     @property
     def suggestion(self) -> str | None:
-        return getattr(self.identification, "suggestion", None)
+        return self.identification.suggestion if self.identification else None
 
     @property
     def is_live(self) -> bool | None:
