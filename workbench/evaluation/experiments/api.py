@@ -19,7 +19,7 @@ type RecipeSource = Recipe | str
 type RecipeSources = RecipeSource | Iterable[RecipeSource] | Mapping[str, RecipeSource] | None
 
 
-def _run_experiment(kind: str, dataset: Any, recipes: Any, **options: Any) -> ExperimentResult:
+def _run_experiment(kind: str, dataset: Any, recipes: Any, /, **options: Any) -> ExperimentResult:
     sources = dataset if isinstance(dataset, list | tuple) else [dataset]
     result = run_arguments(kind, sources, recipes, options)
     if options.get("out") is not None:

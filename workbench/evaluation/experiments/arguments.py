@@ -197,8 +197,10 @@ def run_arguments(
     """
     arguments = Arguments(recipes, options, get_option_names(kind), base)
     paths = {n: check_path(options[n], n) for n in ("out", "scores") if n in arguments.options}
-    if not sources or (len(sources) > 1 and (kind == "sweep" or "scores" in paths)):
-        raise ConflictingOptionsError(f"This takes one dataset; got {len(sources)}.")
+    if not sources:
+        raise WorkbenchError("dataset is empty; give at least one path or Dataset.")
+    if len(sources) > 1 and (kind == "sweep" or "scores" in paths):
+        raise ConflictingOptionsError(f"A sweep, or scores, takes one dataset; got {len(sources)}.")
     if "out" in paths:
         check_report_directory(paths["out"])
     if "scores" in paths:
