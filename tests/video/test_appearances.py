@@ -189,8 +189,8 @@ def test_every_enter_event_has_one_exit(log, faces, expected):
     events += detector.collect_events()
     assert [event.kind for event in events] == ["enter", "exit"] * len(expected)
     pairs = list(itertools.batched(events, 2, strict=True))
-    assert [(a.name, a.is_live, a.time, b.time) for a, b in pairs] == expected
-    assert all(a.name == b.name for a, b in pairs)
+    assert [(a.appearance.name, a.appearance.is_live, a.time, b.time) for a, b in pairs] == expected
+    assert all(a.appearance.name == b.appearance.name for a, b in pairs)
 
 
 def test_sample_selection_prefers_variety_and_drops_poor_samples():

@@ -107,10 +107,10 @@ def _follow_source(
 
 
 def _print_events(detector: EventDetector) -> None:
-    for event in detector.collect_events():
-        record = {"event": event.kind, "name": event.name, "time": round(event.time, 3)}
-        record |= {"track": event.track_id, "score": round(event.score, 4)}
-        click.echo(json.dumps(record | {"is_live": event.is_live, "suggestion": event.suggestion}))
+    for kind, event_time, each in detector.collect_events():
+        record = {"event": kind, "name": each.name, "time": round(event_time, 3)}
+        record |= {"track": each.track_id, "score": round(each.score, 4)}
+        click.echo(json.dumps(record | {"is_live": each.is_live, "suggestion": each.suggestion}))
 
 
 @click.command("watch")

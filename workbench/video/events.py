@@ -1,33 +1,21 @@
 """Enter and exit events, derived from the appearance log."""
 
-from dataclasses import dataclass
-from typing import Literal
+import math
+from typing import Literal, NamedTuple
 
 from workbench.video.appearances import Appearance, AppearanceLog
+from workbench.video.samples import GOOD_QUALITY
 
 # An unknown face enters after a delay, so that one that is about to be named enters only once.
 UNKNOWN_DELAY, POOR_VIEW_DELAY = 1.0, 10.0
 
-_GOOD_QUALITY = 0.5
 
-
-@dataclass(frozen=True)
-class PresenceEvent:
-    """`name` is None for an unknown person. Each "enter" has one "exit" with its `track_id`."""
+class PresenceEvent(NamedTuple):
+    """Each "enter" has one "exit" with the same `appearance.track_id`."""
 
     kind: Literal["enter", "exit"]
-    name: str | None
     time: float
-    track_id: int
-    score: float
-    is_live: bool | None
-    suggestion: str | None
-
-
-def _create_event(kind: Literal["enter", "exit"], time: float, each: Appearance) -> PresenceEvent:
-    return PresenceEvent(
-        kind, each.name, time, each.track_id, each.score, each.is_live, each.suggestion
-    )
+    appearance: Appearance
 
 
 class EventDetector:
@@ -39,36 +27,32 @@ class EventDetector:
     def __init__(self, log: AppearanceLog) -> None:
         self._log = log
         self._open: dict[int, Appearance] = {}
-        self._entered_ids: set[int] = set()
-        self._due_times: dict[int, float] = {}
+        self._due_times: dict[int, float] = {}  # Of the open appearances that have not entered.
 
     def collect_events(self) -> list[PresenceEvent]:
-        events, previous = [], self._open
+        events, previous, due_times = [], self._open, self._due_times
         self._open = {each.track_id: each for each in self._log.get_open_appearances()}
-        for track_id in sorted(previous.keys() - self._open.keys()):
-            appearance, has_entered = previous[track_id], track_id in self._entered_ids
-            if has_entered or self._log.get_appearance(track_id):
-                if not has_entered:
-                    events.append(_create_event("enter", appearance.start, appearance))
-                events.append(_create_event("exit", appearance.end, appearance))
-            self._entered_ids.discard(track_id)
-            self._due_times.pop(track_id, None)
+        self._due_times = {}
+        for track_id, old in previous.items():
+            if track_id not in self._open:
+                if track_id in due_times:
+                    if not self._log.get_appearance(track_id):
+                        continue  # It was merged into another, or was too brief.
+                    events.append(PresenceEvent("enter", old.start, old))
+                events.append(PresenceEvent("exit", old.end, old))
         for track_id, new in self._open.items():
-            if track_id in self._entered_ids:
+            if track_id in previous and track_id not in due_times:
                 old = previous[track_id]
                 if (old.name, old.is_possible_photo) != (new.name, new.is_possible_photo):
                     events += (
-                        _create_event("exit", new.end, old),
-                        _create_event("enter", new.end, new),
+                        PresenceEvent("exit", new.end, old),
+                        PresenceEvent("enter", new.end, new),
                     )
-            elif new.name or new.end >= self._update_due_time(new):
-                self._entered_ids.add(track_id)
-                events.append(_create_event("enter", new.start, new))
+                continue
+            delay = UNKNOWN_DELAY if new.samples[0].quality >= GOOD_QUALITY else POOR_VIEW_DELAY
+            due_time = min(due_times.get(track_id, math.inf), new.end + delay)
+            if new.name or new.end >= due_time:
+                events.append(PresenceEvent("enter", new.start, new))
+            else:
+                self._due_times[track_id] = due_time
         return events
-
-    def _update_due_time(self, appearance: Appearance) -> float:
-        delay = POOR_VIEW_DELAY if appearance.samples[0].quality < _GOOD_QUALITY else UNKNOWN_DELAY
-        due_time = appearance.end + delay
-        due_time = min(due_time, self._due_times.get(appearance.track_id, due_time))
-        self._due_times[appearance.track_id] = due_time
-        return due_time

@@ -23,6 +23,7 @@ from workbench.utils.errors import WorkbenchError
 
 MAX_SAMPLE_COUNT = 10
 SCORED_SAMPLE_COUNT = 5
+GOOD_QUALITY = 0.5
 
 _FACE_CENTER = slice(36, 100), slice(18, 74)  # The eyes, nose and mouth of a portrait.
 _MIN_GOOD_WIDTH, _PORTRAIT_FACE_WIDTH = 48, 80

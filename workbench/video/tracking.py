@@ -22,6 +22,7 @@ from workbench.utils.parallel import limit_blas_threads
 from workbench.video.liveness import LivenessClassifier
 from workbench.video.motion import TemplateMatcher
 from workbench.video.samples import (
+    GOOD_QUALITY,
     MAX_SAMPLE_COUNT,
     FaceSample,
     compute_descriptor,
@@ -370,13 +371,13 @@ class FaceTracker:
         return compute_link_margins(self.similarity_model, *descriptors)[0] + tolerance > 0
 
     def _is_same_face(self, track: _Track, samples: Sequence[FaceSample], support: int) -> bool:
-        """Return whether `samples` show the face of `track`, despite a difference in quality.
+        """Return whether `samples` show the face of `track`, allowing for a poor view.
 
         `support` counts the other evidence. A chain of matching samples adds one to it.
         """
         support += self._is_match(track.chain_end, samples)
         worse, better = sorted((track.samples[0].quality, samples[0].quality))
-        tolerance = support * _POOR_VIEW_TOLERANCE * (1 - worse / better) ** 2
+        tolerance = support * _POOR_VIEW_TOLERANCE * (1 - worse / max(better, GOOD_QUALITY)) ** 2
         return self._is_match(track.samples, samples, tolerance)
 
     def _can_merge(self, hidden: _Track, track: _Track) -> bool:
@@ -391,7 +392,7 @@ class FaceTracker:
         if hidden.compute_overlap(track.detection):
             # Either the face has turned away, or `hidden` saw it turned away or covered.
             is_worse = track.samples[0].quality < hidden.samples[0].quality
-            support = 2 if hidden.start > track.start else int(is_worse)
+            support = 2 if hidden.start > track.start else int(is_worse or not hidden.name)
         return self._is_same_face(hidden, track.samples, support)
 
     def _expire_tracks(self) -> None:
