@@ -527,11 +527,8 @@ class AppState:
     def runs(self) -> tuple[Run, ...]:
         return self.get_records(RUNS)
 
-    def set_runs(self, runs: Iterable[Run]) -> None:
-        self.set_records(RUNS, runs)
-
     def add_run(self, run: Run) -> None:
-        self.set_runs((*self.runs, run))
+        self.set_records(RUNS, (*self.runs, run))
 
     @property
     def page_key(self) -> str:

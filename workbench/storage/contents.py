@@ -44,7 +44,6 @@ class ModelContents:
     fitted: FittedState | None = None
     workspace: Workspace = field(default_factory=dict)
     is_edited: bool = False
-    format_version: int = FORMAT_VERSION
     revision: FileRevision | None = None
 
     def with_dataset(self, dataset: Dataset) -> ModelContents:

@@ -198,7 +198,7 @@ def _read_archive(archive: zipfile.ZipFile, stream: IO[bytes], path: Path) -> Mo
     if version == 1:
         old_manifest, faces = read_format_1(archive, document)
         dataset = _create_dataset(old_manifest, faces, ImportOptions(), path)
-        return ModelContents(dataset, old_manifest.recipe, None, {}, True, version, revision)
+        return ModelContents(dataset, old_manifest.recipe, None, {}, True, revision)
     manifest = Manifest.model_validate(migrate_format_2(document) if version == 2 else document)
     face_member = _get_member(archive, _FACES_MEMBER, len(manifest.names) * CROP_BYTES)
     faces = _create_faces(manifest, CropReader(stream, face_member, path))
@@ -219,7 +219,7 @@ def _read_archive(archive: zipfile.ZipFile, stream: IO[bytes], path: Path) -> Mo
     options = ImportOptions(**manifest.import_options.model_dump())
     dataset = _create_dataset(manifest, faces, options, path)
     workspace, is_edited = manifest.workspace, manifest.is_edited
-    return ModelContents(dataset, manifest.recipe, fitted, workspace, is_edited, version, revision)
+    return ModelContents(dataset, manifest.recipe, fitted, workspace, is_edited, revision)
 
 
 def _get_member(archive: zipfile.ZipFile, name: str, expected_size: int) -> zipfile.ZipInfo:

@@ -5,6 +5,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from workbench.utils.errors import WorkbenchError
@@ -60,11 +61,16 @@ def detect_file_kind(path: Path, suffix: str | None = None) -> str:
     return "model" if suffix == MODEL_SUFFIX else suffix[1:] or "data"
 
 
-def check_output_path(path: Path, kind: str, inputs: Iterable[Path] = ()) -> None:
-    """Raise `WorkbenchError` unless a file of `kind` may be written at `path`.
+def check_not_input(path: Path, inputs: Iterable[Path]) -> None:
+    """Raise `WorkbenchError` if the output `path` is one of `inputs`, whatever it holds."""
+    if path.is_file() and any(each.is_file() and path.samefile(each) for each in inputs):
+        raise WorkbenchError(
+            f"The output would replace the input file {path}; choose another name."
+        )
 
-    `inputs` are files that the caller reads, which are refused whatever they hold.
-    """
+
+def check_output_path(path: Path, kind: str) -> None:
+    """Raise `WorkbenchError` unless a file of `kind` may be written at `path`."""
     if not path.exists():
         if not path.resolve().parent.is_dir():
             raise WorkbenchError(
@@ -73,10 +79,6 @@ def check_output_path(path: Path, kind: str, inputs: Iterable[Path] = ()) -> Non
         return
     if not path.is_file():
         raise WorkbenchError(f"Cannot write {path}: it is not a regular file.")
-    if any(each.is_file() and path.samefile(each) for each in inputs):
-        raise WorkbenchError(
-            f"The output would replace the input file {path}; choose another name."
-        )
     if path.stat().st_size and (existing_kind := detect_file_kind(path)) != kind:
         raise WorkbenchError(
             f"{path} exists and is not a {kind} file (its kind is {existing_kind}); choose "
@@ -96,8 +98,9 @@ def _describe_list(path: Path, header: bytes) -> str:
 
 
 def _list_members(path: Path) -> set[str]:
-    with zipfile.ZipFile(path) as archive:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return set(archive.namelist())
+    return set()
 
 
 def check_replacement(path: Path, replacement: Path) -> None:
@@ -114,11 +117,7 @@ def check_replacement(path: Path, replacement: Path) -> None:
         cause = _describe_list(path, old)
     elif kind == "png" and b"Matplotlib" in new and b"Matplotlib" not in old:
         cause = "is an image, not an earlier figure"
-    elif (
-        kind == "npz"
-        and zipfile.is_zipfile(path)
-        and _list_members(path) != _list_members(replacement)
-    ):
+    elif kind == "npz" and _list_members(path) != _list_members(replacement):
         cause = "holds other arrays than this export"
     if cause:
         raise WorkbenchError(f"{path} exists and {cause}; choose another output name.")

@@ -30,7 +30,7 @@ class Source:
     ----------
     is_automatic : bool
         Whether an automatic save created the file, which the user has therefore not asked for.
-    origin : Origin or None
+    origin : Location or None
         What was open before an automatic save chose this file.
     """
 
@@ -38,13 +38,15 @@ class Source:
     is_model: bool = False
     options: ImportOptions = field(default_factory=ImportOptions)
     is_automatic: bool = False
-    origin: Origin | None = None
+    origin: Location | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class Location:
+    """A source, and the version that it holds."""
+
     source: Source | None
-    dataset: Dataset
+    contents: ModelContents
 
 
 def get_group_path(title: str = DEFAULT_GROUP_TITLE) -> Path:
@@ -144,7 +146,7 @@ class Document:
         saved = select_work(self.base.with_dataset(self.current.dataset).workspace)
         records = select_work(self.current.workspace)
         return sorted(
-            {key.section for key in saved | records if saved.get(key) != records.get(key)}
+            {key.section for key in {*saved, *records} if saved.get(key) != records.get(key)}
         )
 
     @property
@@ -184,7 +186,7 @@ class Document:
         step.committed_change = committed, self.committed
 
     def _move_to_group(self, path: Path) -> None:
-        origin = Origin(self.source, self.committed.dataset)
+        origin = Location(self.source, self.committed)
         self.source = Source(path, True, is_automatic=not path.exists(), origin=origin)
         # From an empty base everything is new, so the people of an existing file are merged in.
         self.base = self.committed = self._create_empty_version()
@@ -235,12 +237,13 @@ class Document:
         self.base, self.current = stored, current
         return []
 
-    def return_to_origin(self, origin: Origin) -> None:
+    def return_to_origin(self, origin: Location) -> None:
         """The model file was deleted, because the edits that created it were undone."""
         self.source, self.revision = origin.source, None
-        self.base = self.committed = ModelContents(origin.dataset, self.current.recipe)
+        dataset = origin.contents.dataset
+        self.base = self.committed = ModelContents(dataset, self.current.recipe)
         if origin.source:
-            records = restrict_to_people(self.current.workspace, origin.dataset.people)
+            records = restrict_to_people(self.current.workspace, dataset.people)
             self.committed = replace(self.base, workspace=records)
         for step in self.history.redo_steps:
             step.committed_change = None

@@ -7,19 +7,25 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from workbench.app.document.document import EMPTY_DATASET, Document, Source, have_same_faces
+from workbench.app.document.document import (
+    EMPTY_DATASET,
+    Document,
+    Location,
+    Source,
+    have_same_faces,
+)
 from workbench.app.events import Event
 from workbench.app.jobs import JobRunner, JobScope, allow_interruption
 from workbench.features.cache import FeatureCache
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer, train_contents
 from workbench.recognition.saving import merge_with_stored
-from workbench.storage.contents import FileRevision, FittedState, ModelContents
+from workbench.storage.contents import FittedState, ModelContents
 from workbench.storage.edits import merge_contents
 from workbench.storage.model_file import get_file_revision, read_model
 from workbench.storage.sessions import update_dataset_records
 from workbench.storage.transaction import ConflictError, update_model
-from workbench.storage.workspace import Workspace, rename_people, select_work
+from workbench.storage.workspace import Workspace, restrict_to_people, select_work
 from workbench.utils.errors import USER_ERRORS, WorkbenchError, format_error
 from workbench.utils.locks import lock_file
 
@@ -65,13 +71,6 @@ class MergeConflict:
     discard: Callback | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class _Location:
-    source: Source | None
-    base: ModelContents
-    revision: FileRevision | None
-
-
 @dataclass(eq=False)
 class _Write:
     """Writes the changes from `base` to `sent`. `previous` is the location before a Save As."""
@@ -81,7 +80,7 @@ class _Write:
     sent: ModelContents
     train: Callable[[ModelContents], Recognizer]
     is_explicit: bool = False
-    previous: _Location | None = None
+    previous: Location | None = None
     accepted_conflicts: list[str] = field(default_factory=list)
     is_training: bool = False
     trained: Recognizer | None = None
@@ -94,7 +93,7 @@ class _Write:
             return replace(self.sent, workspace=update_dataset_records(path, self._merge_records))
         if self.sent is self.base and not self.is_explicit:
             return merge_with_stored(path, self.base, self.sent, read_model(path))
-        if self.source.origin:
+        if self.source.is_automatic:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write = partial(update_model, path, self._merge_model, force=self.previous is not None)
         stored = None
@@ -103,7 +102,7 @@ class _Write:
         if stored is None and self.is_explicit and not self.is_training:
             raise WorkbenchError(f"Saving was cancelled; {path.name} is as it was.")
         stored = stored or write()  # Cancelled training must not cost the user their faces.
-        self._clean_up_previous_source(stored)
+        self._clean_up_previous_source()
         return stored
 
     def _merge_records(self, records: Workspace) -> Workspace:
@@ -115,7 +114,7 @@ class _Write:
         assert path is not None
         stored = None if self.previous else stored  # The file dialog has asked about replacing it.
         merged = merge_with_stored(path, self.base, self.sent, stored, self.accepted_conflicts)
-        is_undone = origin and have_same_faces(merged.dataset, origin.dataset)
+        is_undone = origin and have_same_faces(merged.dataset, origin.contents.dataset)
         if is_undone and self.source.is_automatic:
             return replace(merged, dataset=EMPTY_DATASET)
         return merged
@@ -134,17 +133,16 @@ class _Write:
         self.is_training = False
         return self.trained.to_contents().fitted if self.trained else None
 
-    def _clean_up_previous_source(self, stored: ModelContents) -> None:
+    def _clean_up_previous_source(self) -> None:
         """Leave no second copy of the people's data, from which a removal would not delete it."""
-        previous = self.previous or (self.source.origin if not len(self.base.dataset) else None)
+        previous = self.previous or (None if self.base.dataset else self.source.origin)
         if previous is None or (source := previous.source) is None:
             return
-        if not source.is_model:
-            removals = dict.fromkeys(stored.dataset.people)
-            update_dataset_records(source.path, partial(rename_people, names=removals))
+        if not source.is_model and (source.path or self.previous):  # A group has other people.
+            update_dataset_records(source.path, partial(restrict_to_people, people=()))
         elif source.is_automatic and source.path and self.previous:
             with lock_file(source.path):
-                if get_file_revision(source.path) == self.previous.revision:
+                if get_file_revision(source.path) == self.previous.contents.revision:
                     source.path.unlink(missing_ok=True)
 
 
@@ -176,8 +174,8 @@ class Saver:
             return
         source = document.source
         if not (document.model_path and document.model_path.resolve() == path.resolve()):
-            previous = _Location(source, document.base, document.revision)
-        document.source = Source(path.absolute(), True, origin=source and source.origin)
+            previous = Location(source, document.base)
+        document.source = Source(path.absolute(), True, origin=source.origin if source else None)
         document.commit_all()
         self._start_write(is_explicit=True, previous=previous, on_saved=on_saved)
 
@@ -204,7 +202,7 @@ class Saver:
     def _start_write(
         self,
         is_explicit: bool = False,
-        previous: _Location | None = None,
+        previous: Location | None = None,
         accepted_conflicts: list[str] | None = None,
         on_saved: Callback | None = None,
     ) -> None:
@@ -279,7 +277,7 @@ class Saver:
         state, document = self._state, self._state.document
         unwritten, callbacks, self._after_saving = document.committed, self._after_saving, []
         if previous := write.previous:
-            document.source, document.base = previous.source, previous.base
+            document.source, document.base = previous.source, previous.contents
         document.committed = document.base
         state.document_changed.emit()
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 from workbench.datasets.dataset import Dataset
 from workbench.evaluation.experiments.execution import get_input_paths
 from workbench.evaluation.experiments.request import Request
-from workbench.evaluation.experiments.score_export import check_not_input
 from workbench.recognition.arguments import check_path
 from workbench.reporting.export import format_html_fragment, write_report_directory, write_table
 from workbench.reporting.figure_options import FigureOptions
 from workbench.reporting.report import Estimate, Report, Table
 from workbench.reporting.tables import create_file_stem, format_table
+from workbench.utils.file_kinds import check_not_input
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

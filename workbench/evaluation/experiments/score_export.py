@@ -12,7 +12,7 @@ from workbench.reporting.tables import write_csv_rows
 from workbench.utils import progress
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
-from workbench.utils.file_kinds import check_output_path
+from workbench.utils.file_kinds import check_not_input, check_output_path
 from workbench.utils.files import atomic_write
 
 OPEN_SET_SUFFIX, DEVELOPMENT_SUFFIX = "-open-set", "-development"
@@ -70,11 +70,3 @@ def check_scores_path(path: Path, inputs: Sequence[Path] = ()) -> None:
     for stem_suffix in ("", OPEN_SET_SUFFIX, DEVELOPMENT_SUFFIX):
         check_output_path(output := path.with_stem(path.stem + stem_suffix), "csv")
         check_not_input(output, inputs)
-
-
-def check_not_input(path: Path, inputs: Sequence[Path]) -> None:
-    """A list of images or pairs has the same kind as a table, so only its path protects it."""
-    if path.is_file() and any(each.is_file() and path.samefile(each) for each in inputs):
-        raise WorkbenchError(
-            f"The output would replace the input file {path}; choose another name."
-        )
