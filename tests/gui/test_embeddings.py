@@ -30,7 +30,7 @@ def hub(network, no_network, monkeypatch, tmp_path):
 
     def handle_request(request):
         if server.behavior == "refuse":
-            send_response(request, 503)
+            send_response(request, 403)
         elif server.behavior == "stall":
             send_response(request, body=content[: 2**20], headers={"Content-Length": len(content)})
             server.released.wait()
@@ -78,9 +78,9 @@ def test_a_failed_download_gives_its_cause_and_retry_recovers(hub, create_ui, ph
     hub.behavior = "refuse"
     ui = create_ui(photo_directory)
     assert ui.find_widget("Features").currentText() == "Auto: Gabor"
-    assert "503" in ui.get_message()
+    assert "403" in ui.get_message()
     ui.click_button("Retry")
-    assert (len(hub.requested_paths), "503" in ui.get_message()) == (2, True)
+    assert (len(hub.requested_paths), "403" in ui.get_message()) == (2, True)
     hub.behavior = "serve"
     ui.click_button("Retry")
     assert (ui.state.trial.recipe.features, ui.get_message()) == ("fused", "")

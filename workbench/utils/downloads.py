@@ -1,18 +1,16 @@
-"""Downloading pretrained networks, with progress, cancellation and a checksum."""
+"""Downloading pretrained networks, with retries, progress, cancellation and a checksum."""
 
 import hashlib
-import logging
 import os
-import queue
 import threading
 import time
-import urllib.parse
-from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 lazy import urllib.request
+
+lazy import httpx2
+lazy import tenacity
 
 from workbench.utils import progress
 from workbench.utils.directories import MODELS_VARIABLE, get_cache_directory, get_models_directory
@@ -21,10 +19,14 @@ from workbench.utils.files import atomic_write
 from workbench.utils.locks import hold_thread_lock
 
 DEFAULT_ENDPOINT = "https://huggingface.co"
-RESPONSE_TIMEOUT_SECONDS = 10.0
-MIN_BYTES_PER_SECOND = 20_000  # Bounds the total time without failing a slow connection.
+CONNECT_TIMEOUT_SECONDS = 10.0
+READ_TIMEOUT_SECONDS = 15.0
+RETRY_DELAY_SECONDS = 0.5  # Doubled after each attempt that receives nothing.
+MAX_ATTEMPTS = 6
+MAX_RETRY_AFTER_SECONDS = 300
+MIN_BYTES_PER_SECOND = 2_000  # Bounds the total time without failing a slow connection.
 
-_logger = logging.getLogger(__name__)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 _failures: dict[tuple[str, Path], str] = {}
 _download_lock = threading.Lock()
 
@@ -34,100 +36,117 @@ class DownloadError(WorkbenchError):
 
 
 def _get_proxy(url: str) -> str | None:
-    """Return the environment's or system's proxy for `url` alone.
-
-    The HTTP client would parse every proxy variable, and fail on one that does not apply.
-    """
-    parts, proxies = urllib.parse.urlsplit(url), urllib.request.getproxies()
+    """Return the proxy for `url` alone; httpx2 fails on proxy variables that do not apply."""
+    parts, proxies = httpx2.URL(url), urllib.request.getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(parts.netloc):
+    if not proxy or urllib.request.proxy_bypass(parts.netloc.decode()):
         return None
     return proxy.replace("socks://", "socks5://") if "://" in proxy else f"http://{proxy}"
 
 
-def _receive_chunks(url: str, chunks: queue.SimpleQueue, stop: threading.Event) -> None:
-    """Put the body's chunks on `chunks`, then None or a `DownloadError`."""
-    import httpx2
-
-    proxy = None
-    try:
-        proxy = _get_proxy(url)
-        with (
-            httpx2.Client(
-                transport=httpx2.HTTPTransport(proxy=proxy),
-                timeout=RESPONSE_TIMEOUT_SECONDS,
-                follow_redirects=True,
-            ) as client,
-            client.stream("GET", url) as response,
-        ):
-            if not response.is_success:
-                status = f"{response.status_code} {response.reason_phrase}".strip()
-                chunks.put(DownloadError(f"the server answered HTTP {status}"))
-                return
-            for chunk in response.iter_bytes():
-                if stop.is_set():
-                    return
-                chunks.put(chunk)
-        chunks.put(None)
-    except ValueError, httpx2.InvalidURL:  # Their text can hold a proxy's password.
-        chunks.put(DownloadError("HF_ENDPOINT or the proxy setting is not a valid URL"))
-    except Exception as error:  # The reader waits for an answer, whatever the error's type.
-        route = " through the proxy" if proxy else ""
-        cause = str(error) or type(error).__name__
-        chunks.put(DownloadError(f"the connection{route} failed ({cause})"))
+def _get_retry_delay(state: tenacity.RetryCallState) -> float:
+    response = getattr(state.outcome and state.outcome.exception(), "response", None)
+    retry_after = response.headers.get("Retry-After", "") if response else ""
+    backoff = tenacity.wait_exponential(RETRY_DELAY_SECONDS)(state)
+    return float(retry_after) if retry_after.isdecimal() else backoff
 
 
-def _iterate_chunks(url: str, size: int, activity: str) -> Iterator[bytes]:
-    """Yield the body. Another thread receives it, because name lookup has no timeout."""
-    chunks: queue.SimpleQueue[bytes | DownloadError | None] = queue.SimpleQueue()
-    stop, started, received = threading.Event(), time.monotonic(), 0
-    threading.Thread(None, _receive_chunks, "download", (url, chunks, stop), daemon=True).start()
-    try:
-        while True:
-            progress.report_progress(activity, received // 1000, size // 1000)
-            elapsed = time.monotonic() - started
-            if elapsed > RESPONSE_TIMEOUT_SECONDS + received / MIN_BYTES_PER_SECOND:
-                raise DownloadError(f"it timed out after {elapsed:.0f} s and {received:,} bytes")
-            try:
-                chunk = chunks.get(timeout=0.1)
-            except queue.Empty:
-                continue
-            if isinstance(chunk, DownloadError):
-                raise chunk
-            if chunk is None:
-                return
-            if (received := received + len(chunk)) > size:
-                raise DownloadError(f"the server sent more than the expected {size:,} bytes")
-            yield chunk
-    finally:
-        stop.set()
+class _Transfer(threading.Thread):
+    """Receives `url` into `content`. A thread, because a blocked socket cannot be cancelled."""
+
+    def __init__(self, url: str, size: int) -> None:
+        super().__init__(name="download", daemon=True)
+        self.url, self.size, self.content = url, size, bytearray()
+        self.cancelled, self.has_response = threading.Event(), False
+        self.failure = ""
+
+    def run(self) -> None:
+        proxy = None
+        try:
+            retrying = tenacity.Retrying(
+                retry=tenacity.retry_if_exception(self._is_transient),
+                wait=_get_retry_delay,
+                stop=tenacity.stop_after_attempt(MAX_ATTEMPTS)
+                | tenacity.stop_after_delay(2 * READ_TIMEOUT_SECONDS)
+                | tenacity.stop_before_delay(MAX_RETRY_AFTER_SECONDS),
+                sleep=self.cancelled.wait,  # type: ignore[arg-type]
+                reraise=True,
+            )
+            transport = httpx2.HTTPTransport(proxy=(proxy := _get_proxy(self.url)))
+            timeout = httpx2.Timeout(READ_TIMEOUT_SECONDS, connect=CONNECT_TIMEOUT_SECONDS)
+            with httpx2.Client(transport=transport, timeout=timeout) as client:
+                while len(self.content) < self.size and retrying(self._receive_remainder, client):
+                    pass
+        except ValueError, httpx2.InvalidURL:  # Their text can hold a proxy's password.
+            self.failure = "HF_ENDPOINT or the proxy setting is not a valid URL"
+        except httpx2.HTTPStatusError as error:
+            status = error.response.status_code, error.response.reason_phrase
+            self.failure = "the server answered HTTP {} {}".format(*status).strip()
+        except Exception as error:
+            route = " through the proxy" if proxy else ""
+            self.failure = f"the connection{route} failed ({str(error) or type(error).__name__})"
+
+    def _is_transient(self, error: BaseException) -> bool:
+        if isinstance(error, httpx2.HTTPStatusError):
+            return error.response.status_code in _TRANSIENT_STATUSES
+        if isinstance(error, httpx2.ReadError | httpx2.ReadTimeout | httpx2.RemoteProtocolError):
+            return True
+        # If the first connection fails, the computer is offline, and waiting would not help.
+        return self.has_response and isinstance(error, httpx2.TransportError)
+
+    def _receive_remainder(self, client: httpx2.Client) -> bool:
+        """Make one request. Return whether `content` grew, even if the connection then failed."""
+        if self.cancelled.is_set():
+            return False
+        initial_length, deadline = len(self.content), time.monotonic() + 2 * READ_TIMEOUT_SECONDS
+        headers = {"Range": f"bytes={initial_length}-"} if initial_length else {}
+        headers["Accept-Encoding"] = "identity"  # A range counts the encoded bytes.
+        try:
+            with client.stream("GET", self.url, headers=headers, follow_redirects=True) as response:
+                self.has_response = True
+                offset = initial_length if response.raise_for_status().status_code == 206 else 0
+                for chunk in response.iter_bytes():
+                    self.content[offset : offset + len(chunk)] = chunk
+                    if (offset := offset + len(chunk)) > self.size or self.cancelled.is_set():
+                        break
+                    deadline += len(chunk) / MIN_BYTES_PER_SECOND
+                    if time.monotonic() > deadline:
+                        raise TimeoutError(f"under {MIN_BYTES_PER_SECOND:,} bytes a second")
+        except httpx2.TransportError:
+            if len(self.content) == initial_length:
+                raise
+        return len(self.content) > initial_length
 
 
-def download_file(url: str, destination: Path, sha256: str, size: int) -> None:
-    """Download `url` to `destination`, or raise `DownloadError` with a clause on the cause."""
-    with closing(_iterate_chunks(url, size, f"Downloading {destination.name} (kB)")) as chunks:  # type: ignore[type-var]
-        content = b"".join(chunks)
-    if hashlib.sha256(content).hexdigest() != sha256:
-        raise DownloadError("the server sent a file with the wrong checksum")
+def download_file(urls: list[str], destination: Path, sha256: str, size: int) -> str:
+    """Store the first of `urls` that has the file. Return "", or a clause on why none had it."""
+    for url in urls:
+        transfer, activity = _Transfer(url, size), f"Downloading {destination.name} (kB)"
+        transfer.start()
+        try:
+            while transfer.is_alive():
+                transfer.join(0.1)
+                progress.report_progress(activity, len(transfer.content) // 1000, size // 1000)
+        finally:
+            transfer.cancelled.set()
+        is_valid = hashlib.sha256(transfer.content).hexdigest() == sha256
+        if is_valid or not transfer.has_response:
+            break
+    if not is_valid:
+        return transfer.failure or "the server sent a file with the wrong checksum"
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
         destination.unlink(missing_ok=True)
         with atomic_write(destination) as stream:
-            stream.write(content)
+            stream.write(transfer.content)
     except (OSError, WorkbenchError) as error:
-        raise DownloadError(f"it could not be stored ({format_error(error)})") from error
+        return f"it could not be stored ({format_error(error)})"
+    return ""
 
 
 @lru_cache(maxsize=16)
-def _hash_file(path: Path, revision: tuple[int, int]) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def compute_file_checksum(path: Path) -> str:
-    """Return the SHA-256 of a file, which is read again only after it changes."""
-    status = path.stat()
-    return _hash_file(path, (status.st_size, status.st_mtime_ns))
+def _compute_checksum(path: Path, size: int, modified_time: int) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def reset_failures() -> None:
@@ -137,24 +156,21 @@ def reset_failures() -> None:
 
 @dataclass(frozen=True)
 class HubFile:
-    """A file in a Hugging Face repository."""
+    """A file in a Hugging Face repository, at `revision` or else on the main branch."""
 
     repository: str
     file_name: str
     sha256: str
     size: int
-
-    @property
-    def url(self) -> str:
-        endpoint = os.environ.get("HF_ENDPOINT", "").strip().rstrip("/") or DEFAULT_ENDPOINT
-        return f"{endpoint}/{self.repository}/resolve/main/{self.file_name}"
+    revision: str = "main"
 
     def find_local_path(self) -> Path | None:
         """Return the verified file in the models directory or the cache, if there is one."""
         for directory in (get_models_directory(), get_cache_directory()):
-            path = directory / self.file_name
-            if path.is_file() and compute_file_checksum(path) == self.sha256:
-                return path
+            if (path := directory / self.file_name).is_file():
+                status = path.stat()
+                if _compute_checksum(path, status.st_size, status.st_mtime_ns) == self.sha256:
+                    return path
         return None
 
     def get_path(self, download: bool = True) -> Path:
@@ -162,34 +178,23 @@ class HubFile:
 
         A failure is remembered until `reset_failures`, so being offline costs one timeout.
         """
+        destination = get_cache_directory() / self.file_name
+        endpoint = os.environ.get("HF_ENDPOINT", "").strip().rstrip("/") or DEFAULT_ENDPOINT
+        revisions = dict.fromkeys((self.revision, "main"))
+        urls = [f"{endpoint}/{self.repository}/resolve/{r}/{self.file_name}" for r in revisions]
+        key = urls[0], destination
+        is_offline = os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true")
+        if download and not is_offline and not self.find_local_path():
+            with hold_thread_lock(_download_lock):
+                if not _failures.get(key) and not self.find_local_path():
+                    _failures[key] = download_file(urls, destination, self.sha256, self.size)
         if path := self.find_local_path():
             return path
-        if download:
-            with hold_thread_lock(_download_lock):
-                if not self.find_local_path() and not self._get_failure_cause():
-                    self._download()
-            if path := self.find_local_path():
-                return path
-        cause = self._get_failure_cause()
+        cause = "HF_HUB_OFFLINE is set" if is_offline else _failures.get(key)
         predicate = f"could not be downloaded: {cause}" if cause else "has not been downloaded"
-        raise DownloadError(self._format_failure(predicate))
-
-    def _get_failure_cause(self) -> str | None:
-        if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true"):
-            return "HF_HUB_OFFLINE is set"
-        return _failures.get((self.url, get_cache_directory()))
-
-    def _download(self) -> None:
-        try:
-            download_file(self.url, get_cache_directory() / self.file_name, self.sha256, self.size)
-        except DownloadError as error:
-            _failures[self.url, get_cache_directory()] = str(error)
-            _logger.info("Downloading %s failed: %s", self.file_name, error)
-
-    def _format_failure(self, predicate: str) -> str:
         supplied = get_models_directory() / self.file_name
         mismatch = f" {supplied} has the wrong checksum." if supplied.is_file() else ""
-        return (
+        raise DownloadError(
             f"{self.file_name} {predicate}.{mismatch} Copy it from huggingface.co/"
             f"{self.repository} into {supplied.parent}, or into a directory named by "
             f"{MODELS_VARIABLE}."

@@ -19,6 +19,7 @@ MINIFASNET_FILE = HubFile(
     "minifasnet_v2.onnx",
     "d7b3cd9ba8a7ceb13baa8c4720902e27ca3112eff52f926c08804af6b6eecc7b",
     1_744_116,
+    "d29c87568ca9b5662da803b10f217c4db20b142b",
 )
 
 _INPUT_SIZE = (80, 80)
