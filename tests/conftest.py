@@ -9,10 +9,13 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from testkit.profile import isolate_profile
+
 SHARED_DIRECTORY = Path(__file__).resolve().parents[2] / "shared"
 MODEL_DIRECTORY = SHARED_DIRECTORY / "models"
 
 _home_directory = tempfile.TemporaryDirectory()
+isolate_profile(_home_directory.name)
 os.environ |= {
     "FACE_WORKBENCH_CACHE": f"{_home_directory.name}/cache",
     "FACE_WORKBENCH_EMBEDDING_MODEL": "",
@@ -23,9 +26,6 @@ os.environ |= {
     "MPLCONFIGDIR": f"{_home_directory.name}/matplotlib",
     "QT_QPA_PLATFORM": os.environ.get("FACE_WORKBENCH_TEST_PLATFORM", "offscreen"),
     "SCIPY_ARRAY_API": "1",  # Without it, scikit-learn skips one of its estimator checks.
-    "XDG_CONFIG_HOME": f"{_home_directory.name}/config",
-    "XDG_DATA_HOME": f"{_home_directory.name}/data",
-    "XDG_STATE_HOME": f"{_home_directory.name}/state",
 }
 settings.register_profile(
     "seeded",
@@ -53,6 +53,14 @@ def _restore_environment():
     for name in os.environ.keys() - saved.keys():
         del os.environ[name]
     os.environ.update(saved)
+
+
+@pytest.fixture
+def empty_profile(tmp_path_factory):
+    """The test has its own data and settings directories."""
+    isolate_profile(tmp_path_factory.mktemp("profile"))
+    yield
+    isolate_profile(_home_directory.name)
 
 
 @pytest.fixture(scope="session")

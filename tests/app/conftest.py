@@ -5,9 +5,8 @@ from workbench.recognition.recognizer import Recognizer
 
 
 @pytest.fixture
-def create_state(monkeypatch, tmp_path_factory):
+def create_state(empty_profile):
     """A function that returns a state with `path` open. Its messages collect in lists."""
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
     states = []
 
     def create(path=None, opens=True):
