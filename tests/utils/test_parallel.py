@@ -1,3 +1,4 @@
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -38,3 +39,8 @@ def test_the_blas_limit_holds_until_the_last_of_two_threads_is_done():
             assert get_thread_count() == 1
             other.submit(second.__exit__, None, None, None).result()
             assert get_thread_count() == initial_count
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="NumPy uses Accelerate, which has no limit.")
+def test_the_limit_covers_the_blas_of_numpy():
+    assert any("numpy.libs" in library.filepath for library in parallel._get_blas_libraries())

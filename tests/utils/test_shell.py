@@ -1,9 +1,10 @@
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 
-from workbench.utils.shell import format_command
+from workbench.utils.shell import expand_wildcards, format_command
 
 
 @pytest.mark.parametrize(
@@ -30,3 +31,22 @@ def test_posix_commands_split_back_into_their_words(monkeypatch):
     monkeypatch.setattr(sys, "platform", "linux")
     words = ["face-workbench", "O'Neil & Zoë", "$HOME", ""]
     assert shlex.split(format_command(words)) == words
+
+
+@pytest.mark.parametrize(
+    ("platform", "pattern", "expected"),
+    [
+        ("win32", "photo[1].jpg", ["photo[1].jpg"]),
+        ("win32", "photo[12].jpg", ["photo[12].jpg"]),
+        ("win32", "photo?.jpg", ["photo1.jpg", "photo2.jpg"]),
+        ("win32", "photo[1].*", ["photo[1].jpg"]),
+        ("win32", "*.png", ["*.png"]),
+        ("linux", "photo?.jpg", ["photo?.jpg"]),
+    ],
+)
+def test_wildcards_are_expanded_on_windows(monkeypatch, tmp_path, platform, pattern, expected):
+    monkeypatch.chdir(tmp_path)
+    for name in ("photo2.jpg", "photo1.jpg", "photo[1].jpg"):
+        Path(name).touch()
+    monkeypatch.setattr(sys, "platform", platform)
+    assert expand_wildcards(None, None, (Path(pattern),)) == tuple(map(Path, expected))

@@ -15,7 +15,7 @@ from workbench.utils.text import format_count
 
 
 @click.command("cluster")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.PATH)
+@options.paths_argument
 @click.option(
     "-o",
     "--output",

@@ -34,7 +34,7 @@ _experiment_flags = options.combine_decorators(
     options.report_flags,
     options.json_flag,
 )
-_datasets_argument = click.argument("sources", metavar="[DATASET]...", nargs=-1, type=options.PATH)
+_datasets_argument = options.path_list("sources", metavar="[DATASET]...")
 _scores_flag = click.option(
     "--scores", type=options.PATH, metavar="FILE", help="Write every score to this CSV file."
 )

@@ -13,6 +13,7 @@ from workbench import __version__
 from workbench.cli.runtime_options import add_runtime_flags
 from workbench.utils.errors import USER_ERRORS, format_error
 
+_HOME_PREFIXES = ("~/", "~\\") if sys.platform == "win32" else ()  # Other shells expand them.
 # Imported on demand, so that the window opens without them.
 _COMMAND_MODULES = {
     "inspect": "datasets",
@@ -86,10 +87,13 @@ def run_command_line(
     """Run one command line and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack a character.
+    # Given None, Click on Windows would expand wildcards and variables in every argument.
+    words = [
+        str(Path.home() / word[2:]) if word.startswith(_HOME_PREFIXES) else word
+        for word in (sys.argv[1:] if arguments is None else arguments)
+    ]
     try:
-        status = command_group.main(
-            arguments, "face-workbench", standalone_mode=False, obj=run_window
-        )
+        status = command_group.main(words, "face-workbench", standalone_mode=False, obj=run_window)
     except click.ClickException as error:
         click.echo(f"Error: {' '.join(error.format_message().split())}", err=True)
         return error.exit_code

@@ -29,9 +29,6 @@ from workbench.utils.text import format_count
 from workbench.video.sources import VIDEO_SUFFIXES, VideoFile, is_video
 
 model_argument = click.argument("model", type=options.PATH)
-paths_argument = click.argument(
-    "paths", metavar="PATH...", nargs=-1, required=True, type=options.PATH
-)
 
 
 def _check_replacement(output: Path, dataset: Dataset) -> None:
@@ -110,7 +107,7 @@ def _find_files(paths: Sequence[Path]) -> list[Path]:
 
 @click.command("identify")
 @model_argument
-@paths_argument
+@options.paths_argument
 @click.option("--csv", "csv_path", type=options.PATH, metavar="FILE", help="Write a table.")
 @click.option(
     "--annotate",
@@ -178,7 +175,7 @@ def _edit_model(model: Path, edit: Callable[[Recognizer], Recognizer]) -> None:
 @people_commands.command("add")
 @model_argument
 @click.argument("name")
-@paths_argument
+@options.paths_argument
 @options.runtime_flags
 def add_person(model: Path, name: str, paths: tuple[Path, ...]) -> None:
     """Add images or videos of a new or known person."""

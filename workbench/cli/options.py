@@ -20,6 +20,7 @@ from workbench.recognition.loading import load_source
 from workbench.recognition.recipe import PRESETS, SETTINGS, Recipe
 from workbench.recognition.resolution import resolve_recipe
 from workbench.reporting.figure_options import WIDTHS, FigureOptions
+from workbench.utils.shell import expand_wildcards
 
 type Decorator = Callable[[Any], Any]
 type Flags = Mapping[str, Any]
@@ -50,6 +51,8 @@ def create_setting_flag(setting: Parameter) -> Decorator:
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 optional_dataset = click.argument("source", metavar="[DATASET]", required=False, type=PATH)
+path_list = partial(click.argument, nargs=-1, type=PATH, callback=expand_wildcards)
+paths_argument = path_list("paths", metavar="PATH...", required=True)
 tune_flag = click.option(
     "--tune", is_flag=True, help="Choose the kernel and parameters on the training images."
 )

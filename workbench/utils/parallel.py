@@ -2,15 +2,19 @@
 
 import contextvars
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+lazy import joblib
+lazy import threadpoolctl
+
 from workbench.utils import progress
 
 MAX_WORKERS = 8
+_MAX_PENDING_ITEMS = 256
 
 _lock = threading.Lock()
 _counts_to_restore: list[list[int]] = []
@@ -18,9 +22,9 @@ _counts_to_restore: list[list[int]] = []
 
 @cache
 def _get_blas_libraries() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    # threadpoolctl 3.8 lacks the name of NumPy's DLL on Windows.
+    threadpoolctl.OpenBLASController.filename_prefixes += ("scipy_openblas",)
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def _set_blas_threads(counts: list[int]) -> None:
@@ -47,9 +51,7 @@ def limit_blas_threads() -> Iterator[None]:
 
 
 def get_worker_count() -> int:
-    from joblib import cpu_count
-
-    return min(cpu_count(), MAX_WORKERS)
+    return min(joblib.cpu_count(), MAX_WORKERS)
 
 
 def map_parallel[T, R](
@@ -59,32 +61,24 @@ def map_parallel[T, R](
 
     Threads, not processes: NumPy and OpenCV release the GIL, and the caches stay shared.
     """
-    from joblib import Parallel, delayed
-
     workers = min(workers, get_worker_count(), len(items))
     if workers <= 1:
         yield from progress.iterate_with_progress(map(function, items), activity, len(items))
         return
-    cancelled, semaphore = threading.Event(), threading.Semaphore(workers)
+    context = contextvars.copy_context()
 
     def run_item(item: T) -> R:
-        with semaphore, progress.track_progress(None):
-            if cancelled.is_set():
-                raise progress.Cancelled
+        with progress.track_progress(None):
             progress.check_cancelled()
             return function(item)
 
-    context = contextvars.copy_context()
-    with limit_blas_threads():
-        results = Parallel(workers, backend="threading", return_as="generator")(
-            delayed(context.copy().run)(run_item, item) for item in items
-        )
+    with limit_blas_threads(), ThreadPoolExecutor(workers) as executor:
         try:
+            results = executor.map(
+                lambda item: context.copy().run(run_item, item),
+                items,
+                buffersize=_MAX_PENDING_ITEMS,
+            )
             yield from progress.iterate_with_progress(results, activity, len(items))
         finally:
-            cancelled.set()
-            with warnings.catch_warnings(action="ignore"):  # joblib warns of unread results.
-                results.close()
-            for _ in range(workers):
-                semaphore.acquire()
-            semaphore.release(workers)
+            executor.shutdown(cancel_futures=True)
