@@ -1,12 +1,12 @@
 """Finding swapped labels, and clustering, in per cent. "Half" is the held-out people."""
 
 from sklearn.cluster import AgglomerativeClustering
+from workbench.recognition.curation.clustering import cluster_faces
 
 from benchmarks.inputs import load_database
 from benchmarks.strangers import load_lfw
 from testkit import open_set
 from workbench.features.cache import FeatureCache
-from workbench.recognition.curation.clustering import cluster_faces
 from workbench.recognition.open_set.similarity import get_similarity_model
 from workbench.utils.arrays import group_indices
 

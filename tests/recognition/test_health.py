@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fcluster, linkage
+from workbench.recognition.curation.clustering import cluster_faces
 
 from testkit.open_set import measure_clusters, measure_swap_detection
-from workbench.recognition.curation.clustering import cluster_faces
 from workbench.recognition.curation.health import check_dataset_health, check_new_faces
 from workbench.recognition.open_set.linkage import cluster_by_average_linkage
 from workbench.utils.arrays import group_indices, normalize_rows

@@ -6,6 +6,7 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
+from workbench.recognition.open_set.verifier import fit_verifier_to_vectors
 
 from testkit import open_set
 from workbench import Recipe, Recognizer, WorkbenchError
@@ -19,7 +20,6 @@ from workbench.recognition.open_set.similarity import (
     get_similarity_model,
     measure_impostors,
 )
-from workbench.recognition.open_set.verifier import fit_verifier_to_vectors
 from workbench.recognition.resolution import get_dataset_similarity_model, resolve_recipe
 from workbench.utils.arrays import normalize_rows
 
