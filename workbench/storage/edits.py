@@ -218,7 +218,7 @@ class _Merge:
         base_records = rename_people(self.edit.base.workspace, self.their_names)
         their_records = select_work(_subtract_records(self.target.workspace, base_records))
         self.conflicts += [
-            f"{name} was removed here, but has new {key.section} in the file."
+            f"{name} was removed here, but has new {key.section_title} in the file."
             for key in their_records
             for name in key.people
             if names.get(name, name) is None and self.edit.base.recipe is not None
@@ -234,7 +234,9 @@ class _Merge:
             if old == new:
                 continue
             if merged.get(key) not in (old, new) and key.section not in VIEW_SECTIONS:
-                self.conflicts.append(f"One of the {key.section} was changed here and in the file.")
+                self.conflicts.append(
+                    f"One of the {key.section_title} was changed here and in the file."
+                )
             if new is None:
                 merged.pop(key, None)
             else:

@@ -27,6 +27,10 @@ class RecordKey(NamedTuple):
     id: str
     people: tuple[str, ...]
 
+    @property
+    def section_title(self) -> str:
+        return self.section.replace("_", " ")
+
 
 type Workspace = Mapping[RecordKey, Mapping[str, Any]]
 

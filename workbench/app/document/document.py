@@ -142,11 +142,11 @@ class Document:
 
     @property
     def unsaved_sections(self) -> list[str]:
-        """The sections with changes that are not stored, apart from those that follow the faces."""
+        """The titles of the sections with changes that are not stored, other than renames."""
         saved = select_work(self.base.with_dataset(self.current.dataset).workspace)
         records = select_work(self.current.workspace)
         return sorted(
-            {key.section for key in {*saved, *records} if saved.get(key) != records.get(key)}
+            {key.section_title for key in {*saved, *records} if saved.get(key) != records.get(key)}
         )
 
     @property
