@@ -32,26 +32,26 @@ def save_screenshot(ui: Driver, name: str) -> None:
 
 def capture_sample_pages(ui: Driver) -> None:
     save_screenshot(ui, "scatter")
-    ui.click_button("Hardest")
+    ui.type_text("Train per person", "2")
     ui.show_page("side-by-side")
     save_screenshot(ui, "compare")
-    ui.show_page("dcv")
+    ui.click_button("How it works section")
     ui.click_button("Next step")
     save_screenshot(ui, "how-it-works")
     set_theme_name("dark")
     ui.show_page("results")
-    ui.type_text("Train per person", "2")
-    save_screenshot(ui, "confusion")
+    save_screenshot(ui, "results")
     set_theme_name("light")
 
 
 def capture_live_page(ui: Driver, scratch_directory: Path) -> None:
     model_path = scratch_directory / "Sample group.fwm"
-    Recognizer(footage.create_group(["s4", "s5", "s6", "s7"])).save(model_path)
+    Recognizer(footage.create_group([f"s{number}" for number in range(4, 14)])).save(model_path)
     ui.drop_paths(model_path)
-    scene = footage.create_scene(*footage.PORTRAITS[[0, 1, 12], 7], height=210)
-    ui.drop_paths(footage.write_video(scratch_directory / "sample.mp4", [scene], 600))
-    wait_until(lambda: len(ui.page.video.faces) == 3)
+    scene = footage.create_scene(footage.PORTRAITS[1, 7])
+    ui.drop_paths(footage.write_video(scratch_directory / "sample.mp4", [scene], 1800))
+    ui.click_button("Five methods")
+    wait_until(lambda: ui.page.video.faces)
     deadline = time.monotonic() + 4
     wait_until(lambda: time.monotonic() > deadline)
     save_screenshot(ui, "live")
@@ -60,7 +60,7 @@ def capture_live_page(ui: Driver, scratch_directory: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         os.environ["XDG_CONFIG_HOME"] = os.environ["XDG_DATA_HOME"] = directory
-        ui = start_window(theme="light")
+        ui = start_window(size=(1360, 820), theme="light")
         capture_sample_pages(ui)
         capture_live_page(ui, Path(directory))
         ui.close()

@@ -23,6 +23,8 @@ def create_ui(qapp, camera, monkeypatch, tmp_path_factory):
     """A function that starts a window on a path; None is what a plain start would open."""
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    # The real count would embed every face of every window's dataset.
+    monkeypatch.setattr("workbench.gui.pages.trial_page.count_named", lambda *_: 0)
     get_settings().clear()
     initial_threads, drivers = set(threading.enumerate()), []
 

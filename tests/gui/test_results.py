@@ -6,6 +6,9 @@ from PySide6.QtWidgets import QApplication
 from sklearn.metrics import confusion_matrix
 
 from testkit.driver import wait_until
+from workbench.datasets.sample import load_sample_dataset
+from workbench.recognition.recognizer import Recognizer
+from workbench.recognition.trial import count_named
 
 
 @pytest.fixture
@@ -56,3 +59,25 @@ def test_confusion_cell_shows_its_images_by_click_and_by_keyboard(weak_ui):
     ui.click_button("Only people with errors")
     assert len(view.heat_map.rows) < 40
     assert view.heat_map.values.sum() - view.heat_map.values.trace() == (~trial.is_correct).sum()
+
+
+def test_named_figure_equals_a_recognizer_and_follows_the_false_accept_rate(
+    ui, shared, monkeypatch
+):
+    monkeypatch.setattr("workbench.gui.pages.trial_page.count_named", count_named)
+    ui.state.open_dataset(load_sample_dataset().select_rows(range(60)))
+    ui.wait_until_idle()
+    ui.type_text("Train per person", "1")
+    figures = []
+    for false_accept in (0.2, 0.0001):
+        ui.state.set_recipe(ui.state.recipe.changed(false_accept=false_accept))
+        ui.wait_until_idle()
+        trial, dataset = ui.state.trial, ui.state.dataset
+        recognizer = Recognizer(dataset.select_rows(trial.model.rows), ui.state.recipe)
+        is_named = [
+            recognizer.identify(dataset.faces[row].portrait)[0].name == dataset.names[row]
+            for row in trial.rows
+        ]
+        figures.append(ui.get_key_figures()["Named"])
+        assert figures[-1] == f"{100 * np.mean(is_named):.1f}%"
+    assert figures[0] != figures[1]
