@@ -57,12 +57,13 @@ def test_the_resolved_features_and_network_are_shown_and_stored(
 ):
     ui = create_ui(photo_directory)
     assert ui.find_widget("Features").currentText() == "Auto: Fused"
-    assert ui.find_widget("Embedding model").currentText() == "mobilefacenet.onnx"
+    network_path = embedding.get_embedding_model()
+    title = ui.window.action_bars.actions["embedding_model"].text()
+    assert f"({network_path.name if network_path else 'SFace'})" in title
     ui.queue_answers(tmp_path / "m")
     ui.trigger_menu("File", "Save model as")
     ui.trigger_menu("File", "Open the sample")
     assert ui.find_widget("Features").currentText() == "Auto: Gabor"
-    assert not ui.find_widgets("Embedding model")
     ui.open_path(tmp_path / "m.fwm")
     assert ui.state.current_recognizer.recipe.features == "fused"
     assert ui.find_widget("Features").currentText() == "Auto: Fused"

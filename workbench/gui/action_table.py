@@ -20,6 +20,7 @@ from workbench.gui.page import Page
 from workbench.gui.page_area import PageArea
 from workbench.gui.page_table import PAGES, SECTIONS, PageCommand, Section
 from workbench.gui.panel_layout import PanelLayout
+from workbench.gui.widgets.controls import escape_mnemonics
 from workbench.utils.text import truncate_text
 
 MENUS = ("&File", "&Edit", "&Run", "E&xport", "&View", "&Settings", "&Help")
@@ -31,8 +32,8 @@ _ABOUT_TEXT = (
     f"Sample faces: {CREDIT}.\n"
     "Face detector: YuNet, by Wu, Peng and Yu. Default embedding model: SFace, by Zhong and "
     "others. Icons: Material Design Icons, by Pictogrammers.\n\n"
-    "Faces never leave this computer. A printed photo fools the camera, so do not use it for "
-    "access control."
+    "Faces never leave this computer. The check for printed photos can be fooled, so do not "
+    "use the camera for access control."
 )
 _KEYBOARD_TEXT = (
     "Tab and Shift+Tab move between controls. Ctrl+1 to Ctrl+7 choose a section, Ctrl+PgDown the "
@@ -92,7 +93,12 @@ def _has_primary_action(context: ActionContext) -> bool:
 
 
 def _format_step(verb: str, step: UndoStep | None) -> str:
-    return f"{verb}: {truncate_text(step.description, 40).replace('&', '&&')}" if step else verb
+    return f"{verb}: {escape_mnemonics(truncate_text(step.description, 40))}" if step else verb
+
+
+def _format_network_title(_: ActionContext) -> str:
+    path = get_embedding_model()
+    return f"&Embedding model ({escape_mnemonics(path.name) if path else 'SFace'})…"
 
 
 def _show_text(title: str, text: str, context: ActionContext) -> None:
@@ -235,7 +241,8 @@ ACTIONS = (
     *starmap(_create_theme_action, theme.THEMES.items()),
 
     ActionSpec("embedding_model", "&Embedding model…", "Settings", "networks",
-               lambda c: preferences.choose_embedding_model(c.dialog_parent, c.state)),
+               lambda c: preferences.choose_embedding_model(c.dialog_parent, c.state),
+               get_title=_format_network_title),
     ActionSpec("default_embedding_model", "Use &SFace, the default embedding model", "Settings",
                "networks", lambda c: preferences.use_embedding_model(c.state, None),
                is_enabled=lambda _: get_embedding_model() is not None),

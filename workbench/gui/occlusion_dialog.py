@@ -28,7 +28,7 @@ _JOB_KEY = "occlusion"
 
 
 class OcclusionDialog(QDialog):
-    """Runs `explain` in a job, which closing the dialog cancels."""
+    """Opens at once, and runs `explain` in a job, which closing the dialog cancels."""
 
     def __init__(
         self, parent: QWidget, state: AppState, explain: Callable[[], MatchExplanation]
@@ -61,13 +61,11 @@ class OcclusionDialog(QDialog):
         self.setLayout(layout)
         close_button.setFocus()
         self.resize(940, 420)
-        self.finished.connect(self._cancel_job)
+        self.finished.connect(lambda: state.jobs.cancel(_JOB_KEY))
         state.jobs.submit(
             _JOB_KEY, explain, self._on_result, scope=JobScope.SESSION, on_error=self._on_error
         )
-
-    def _cancel_job(self) -> None:
-        self._state.jobs.cancel(_JOB_KEY)
+        self.open()
 
     def _on_result(self, explanation: MatchExplanation) -> None:
         self.explanation = explanation
@@ -94,15 +92,11 @@ def open_trial_occlusion(
     parent: QWidget, state: AppState, trial: Trial, row: int
 ) -> OcclusionDialog:
     """Open the dialog for the method's match of dataset `row`."""
-    dialog = OcclusionDialog(parent, state, partial(explain_trial_match, trial, row, state.cache))
-    dialog.open()
-    return dialog
+    return OcclusionDialog(parent, state, partial(explain_trial_match, trial, row, state.cache))
 
 
 def open_recognizer_occlusion(
     parent: QWidget, state: AppState, recognizer: Recognizer, face: Face
 ) -> OcclusionDialog:
     """Open the dialog for the verifier's decision on `face`."""
-    dialog = OcclusionDialog(parent, state, partial(explain_identification, recognizer, face))
-    dialog.open()
-    return dialog
+    return OcclusionDialog(parent, state, partial(explain_identification, recognizer, face))

@@ -51,7 +51,6 @@ class PanelLayout(QWidget):
 
     def _on_header_changed(self) -> None:
         page = self._page_area.page
-        self._side_panel.set_train_primary(self._page_area.primary_action is None)
         if page and page.panel_parts != self._parts:  # A page's modes can obey different parts.
             self._update_panels()
 

@@ -1,7 +1,7 @@
 """Forms for the selected recipe, derived from the declarations of its settings."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from PySide6.QtCore import Qt
@@ -9,9 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.state import AppState
-from workbench.features.embedding import get_embedding_model
 from workbench.features.registry import FEATURE_SETS
-from workbench.gui import preferences
 from workbench.gui.page import PageHost
 from workbench.gui.setting_editors import Editor, create_editor
 from workbench.gui.widgets.controls import ComboBox, format_tooltip
@@ -19,7 +17,6 @@ from workbench.gui.widgets.form import Form
 from workbench.methods.parameters import KERNELS, Parameter
 from workbench.methods.registry import METHODS
 from workbench.recognition.recipe import AUTO_FEATURES, PRESETS, Recipe
-from workbench.recognition.resolution import requires_network
 
 _SETTINGS_SHOWN_ELSEWHERE = ("false_accept", "seed")
 _IMAGE_SETTINGS = ("preprocess", "image_size", "mirror")
@@ -60,7 +57,7 @@ class RecipeForm(Form):
 
     def redraw(self) -> None:
         recipe, resolved = self._state.recipe, self._state.resolved_recipe
-        key = recipe, resolved, get_embedding_model(), *METHODS.values(), len(FEATURE_SETS)
+        key = recipe, resolved, *METHODS.values(), len(FEATURE_SETS)
         if key != self._drawn_key:
             self._drawn_key = key
             self.show_rows(self._update_fields(resolved))
@@ -122,41 +119,27 @@ class RecipeBar(RecipeForm):
 
 
 class AdvancedRecipeForm(RecipeForm):
-    """The presets, the embedding network and every setting that is not prominent."""
+    """The presets, and every setting that is not prominent."""
 
-    _preset: ComboBox | None = None
-
-    def _create_fields(self) -> ComboBox:
-        self._network = ComboBox(
-            "Embedding model",
-            {},
-            self._on_network_chosen,
-            "The ONNX network behind deep and fused features.\nFlag: --embedding-model",
-        ).make_shrinkable()
+    @cached_property
+    def _preset_box(self) -> ComboBox:
         titles = {key: title for key, (title, _) in PRESETS.items()}
-        preset = ComboBox("Preset", titles, self._on_preset_chosen, "A whole recipe at once.")
-        preset.setPlaceholderText("Custom")
-        self.add_row("Preset", preset.make_shrinkable())
-        self.add_row("Embedding", self._network)
-        return preset
+        box = ComboBox("Preset", titles, self._on_preset_chosen, "A whole recipe at once.")
+        box.setPlaceholderText("Custom")
+        self.add_row("Preset", box.make_shrinkable())
+        return box
 
     def _update_fields(self, resolved: Recipe) -> list[QWidget]:
-        self._preset = self._preset or self._create_fields()
-        recipe, network = self._state.recipe, get_embedding_model()
-        self._preset.set_value(next((k for k in PRESETS if self._get_preset(k) == recipe), None))
-        current = {"current": network.name} if network else {}
-        self._network.set_options(current | {"default": "SFace", "choose": "Choose a file…"})
-        self._network.set_value("current" if network else "default")
-        has_images = self._state.dataset is None or self._state.dataset.has_images
-        fields: list[QWidget] = [self._preset] * has_images
-        for setting in _list_effective_settings(resolved):
-            if not has_images and setting.name in ("features", "finder", *_IMAGE_SETTINGS):
-                continue
-            if not _is_prominent(setting, resolved):
-                fields.append(self._update_editor(setting))
-            if setting.name == "features" and requires_network(resolved):
-                fields.append(self._network)
-        return fields
+        state = self._state
+        presets = (key for key in PRESETS if self._get_preset(key) == state.recipe)
+        self._preset_box.set_value(next(presets, None))
+        has_images = state.dataset is None or state.dataset.has_images
+        omitted = () if has_images else ("features", "finder", *_IMAGE_SETTINGS)
+        return [self._preset_box] * has_images + [
+            self._update_editor(setting)
+            for setting in _list_effective_settings(resolved)
+            if setting.name not in omitted and not _is_prominent(setting, resolved)
+        ]
 
     def _get_preset(self, key: str) -> Recipe:
         current = self._state.recipe.as_dict()
@@ -165,9 +148,3 @@ class AdvancedRecipeForm(RecipeForm):
 
     def _on_preset_chosen(self, key: str) -> None:
         self._run_and_redraw(partial(self._host.documents.apply_recipe, self._get_preset(key)))
-
-    def _on_network_chosen(self, key: str) -> None:
-        if key == "choose":
-            self._run_and_redraw(partial(preferences.choose_embedding_model, self, self._state))
-        elif key == "default":
-            self._run_and_redraw(partial(preferences.use_embedding_model, self._state, None))

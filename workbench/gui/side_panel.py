@@ -15,7 +15,6 @@ from workbench.gui.widgets.controls import (
     create_button,
     create_label,
     create_link_button,
-    set_style_property,
 )
 from workbench.gui.widgets.layout import (
     STRETCH,
@@ -23,7 +22,6 @@ from workbench.gui.widgets.layout import (
     create_panel,
     create_row,
     create_scroll_area,
-    create_separator,
 )
 
 
@@ -43,9 +41,8 @@ class SidePanel(QWidget):
         )
         self._form = create_panel(self._form_layout)
         split_heading = create_label("TRAINING AND TEST IMAGES", "section")
-        self._split = create_panel(
-            create_column(create_separator(), split_heading, SplitForm(state, host), spacing=6)
-        )
+        split_heading.setContentsMargins(0, 6, 0, 0)
+        self._split = create_panel(create_column(split_heading, SplitForm(state, host), spacing=6))
         forms = create_column(
             create_column(self._title, self._size, spacing=1),
             *(self._recipe_list, self._form, self._split, STRETCH),
@@ -54,14 +51,13 @@ class SidePanel(QWidget):
         forms.setContentsMargins(2, 4, 4, 0)
         scroll_area = create_scroll_area(forms)
         self._train_button = create_button(
-            "Train", state.train, "Train again (F5). Every change of a setting also retrains."
+            "Train", state.train, "Train again (F5). Every change also retrains.", "mdi6.play"
         )
         self._train_button.setMinimumHeight(30)
         layout = create_column(scroll_area, self._train_button, grow=scroll_area)
         layout.setContentsMargins(0, 0, 2, 0)
         self.setLayout(layout)
         self.setMinimumWidth(self.fontMetrics().horizontalAdvance("N components") * 3)
-        self.set_train_primary(True)
         self.set_parts(Page.panel_parts)
         self._update_advanced_form()
         state.dataset_changed.connect(self._redraw)
@@ -74,13 +70,6 @@ class SidePanel(QWidget):
         self._recipe_list.set_checks_visible("ticks" in parts)
         self._form.setHidden("form" not in parts)
         self._split.setHidden("split" not in parts)
-
-    def set_train_primary(self, is_primary: bool) -> None:
-        """Accent Train only where the page has no primary action of its own."""
-        if is_primary != self._train_button.property("primary"):
-            set_style_property(self._train_button, "primary", is_primary)
-            icon_role = "on_primary" if is_primary else "text"
-            self._train_button.setIcon(theme.get_icon("mdi6.play", icon_role))
 
     def _update_advanced_form(self) -> None:
         is_expanded = self._advanced_button.isChecked()

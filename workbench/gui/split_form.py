@@ -5,7 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QListWidget, QListWidgetItem, QMenu, QPushButton, QWidgetAction
+from PySide6.QtWidgets import (
+    QListWidget,
+    QListWidgetItem,
+    QMenu,
+    QPushButton,
+    QWidget,
+    QWidgetAction,
+)
 
 from workbench.app.state import AppState
 from workbench.app.training import get_max_group_count
@@ -128,15 +135,9 @@ class SplitForm(Form):
             lambda seed: state.set_recipe(state.recipe.changed(seed=seed)),
             f"{SETTINGS['seed'].help}\nFlag: --seed",
         )
-        self.add_row("Split", self._kind)
         self.add_row("Train on", self._count)
-        for control in (
-            self._field,
-            *self._pickers.values(),
-            self._fold_count,
-            self._fold,
-            self._seed,
-        ):
+        others = self._kind, self._field, self._fold_count, self._fold, self._seed
+        for control in (*others, *self._pickers.values()):
             self.add_row(control.accessibleName(), control)
         state.dataset_changed.connect(self._on_dataset_changed)
         state.settings_changed.connect(self.redraw)
@@ -184,15 +185,18 @@ class SplitForm(Form):
         self._fold_count.set_value(protocol.folds)
         self._fold.set_options(dict(enumerate(fold_names)))
         self._fold.set_value(min(state.fold_index, len(fold_names) - 1))
-        for side, picker in self._pickers.items():
-            self.set_row_visible(picker, kind == "metadata")
-            if kind == "metadata":
-                checked = dict(getattr(protocol, side)).get(field, ())
-                picker.set_values(self._fields.get(field, {}), checked)
-        self.set_row_visible(self._count, kind in ("random", "first"))
-        self.set_row_visible(self._field, kind in ("metadata", "leave-one-value-out"))
-        self.set_row_visible(self._fold, kind in ("k-fold", "leave-one-out", "leave-one-value-out"))
-        self.set_row_visible(self._fold_count, kind == "k-fold")
+        for side, picker in self._pickers.items() if kind == "metadata" else ():
+            checked = dict(getattr(protocol, side)).get(field, ())
+            picker.set_values(self._fields.get(field, {}), checked)
+        fields_by_kind: dict[str, list[QWidget]] = {
+            "random": [self._count],
+            "first": [self._count],
+            "metadata": [self._field, *self._pickers.values()],
+            "k-fold": [self._fold_count, self._fold],
+            "leave-one-out": [self._fold],
+            "leave-one-value-out": [self._field, self._fold],
+        }
+        self.show_rows([self._kind, *fields_by_kind.get(kind, ()), self._seed])
 
     def _run_change(self, change: Callable[..., None], value: object) -> None:
         self._drawn_key = ()

@@ -79,7 +79,7 @@ class MainWindow(QMainWindow):
         state.document_opened.connect(self._on_document_opened)
         state.document_changed.connect(self._update_title)
         state.document_changed.connect(update_actions)
-        state.training_started.connect(self.messages.dismiss_error)
+        state.training_started.connect(self.messages.dismiss)
         state.networks_changed.connect(partial(self.messages.set_model_notices, ()))
         state.settings_changed.connect(self._update_model_notices)
         state.trial_changed.connect(self._update_model_notices)
@@ -198,7 +198,7 @@ class MainWindow(QMainWindow):
 
     def run_action(self, action: Callable[[], object]) -> None:
         """Run a user's request. The previous error is dismissed, and a new one is shown."""
-        self.messages.dismiss_error()
+        self.messages.dismiss()
         try:
             action()
         except USER_ERRORS as error:
@@ -211,7 +211,7 @@ class MainWindow(QMainWindow):
         if error is self.state.training_error and self.state.recipe.missing_plugins:
             return  # A notice already offers to load the plug-in.
         retry = self.state.reload_networks if isinstance(error, DownloadError) else None
-        self.messages.show_error(Notice(format_error(error), "Retry", retry))
+        self.messages.show_notice(Notice(format_error(error), "Retry", retry), is_error=True)
 
     def show_unexpected_error(self, error: BaseException) -> None:
         """Show one dialog at a time, because an error in painting recurs on every repaint."""

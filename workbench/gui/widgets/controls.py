@@ -59,14 +59,6 @@ def describe_widget[W: QWidget](widget: W, name: str, tooltip: str = "") -> W:
     return widget
 
 
-def set_style_property(widget: QWidget, name: str, value: object) -> None:
-    """Set a property that the style sheet selects on."""
-    if widget.property(name) != value:
-        widget.setProperty(name, value)
-        widget.style().unpolish(widget)
-        widget.style().polish(widget)
-
-
 def _configure_label(label: QLabel, text: str, role: str) -> None:
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setProperty("role", role)

@@ -39,6 +39,3 @@ class Form(QWidget):
             self._layout.insertWidget(index, self._rows[field])
         for field, row in self._rows.items():
             row.setVisible(field in fields)
-
-    def set_row_visible(self, field: QWidget, is_visible: bool) -> None:
-        self._rows[field].setVisible(is_visible)

@@ -61,13 +61,6 @@ def create_field(title: str, control: QWidget) -> QWidget:
     return create_panel(create_row(label, control, grow=control, spacing=6))
 
 
-def create_separator(vertical: bool = False) -> QFrame:
-    separator = QFrame()
-    separator.setProperty("role", "separator")
-    (separator.setFixedWidth if vertical else separator.setFixedHeight)(1)
-    return separator
-
-
 def create_splitter(*parts: tuple[QWidget, int], vertical: bool = False) -> QSplitter:
     """Return a splitter of (widget, relative size) pairs; size 0 keeps a widget at its minimum."""
     splitter = QSplitter(Qt.Orientation.Vertical if vertical else Qt.Orientation.Horizontal)

@@ -11,7 +11,7 @@ from workbench.gui.widgets.controls import format_tooltip
 from workbench.reporting.report import Table
 
 _NUMERIC_TEXT = re.compile(r"(< )?[-+−]?\d+(\.\d+)?( ± \d+(\.\d+)?)?%?")
-_MAX_STRETCH, _MIN_STRETCHED_WIDTH = 60, 130
+_MIN_ELIDED_WIDTH = 180
 _Role = Qt.ItemDataRole
 
 
@@ -53,12 +53,10 @@ class _TableModel(QAbstractTableModel):
 
 
 class TableView(QTableView):
-    """The `stretch_columns` share the width that the other columns leave."""
-
-    def __init__(self, name: str, stretch_columns: tuple[int, ...] = (0,)) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__()
         self.setAccessibleName(name)
-        self._model, self._stretch_columns = _TableModel(self), stretch_columns
+        self._model = _TableModel(self)
         self._content_widths: list[int] = []
         self.setModel(self._model)
         self.verticalHeader().hide()
@@ -90,16 +88,12 @@ class TableView(QTableView):
         self._resize_columns()
 
     def _resize_columns(self) -> None:
-        """Unlike Qt's stretch mode, this scrolls before a stretch column becomes unreadable."""
-        widths = self._content_widths
-        stretched = [column for column in self._stretch_columns if column < len(widths)]
-        spare_width = (self.viewport().width() - sum(widths)) // max(1, len(stretched))
-        # A wide gap after the names makes the rows hard to follow, so all columns share the rest.
-        stretch = min(spare_width, _MAX_STRETCH)
-        padding = (spare_width - stretch) * len(stretched) // max(1, len(widths))
+        """Share spare width equally; without any, elide long texts before scrolling."""
+        widths, available_width = self._content_widths, self.viewport().width()
+        if sum(widths) > available_width:
+            widths = [min(width, max(_MIN_ELIDED_WIDTH, available_width // 3)) for width in widths]
+        padding = max(0, available_width - sum(widths)) // max(1, len(widths))
         for column, width in enumerate(widths):
-            if column in stretched:
-                width = max(width + stretch, min(width, _MIN_STRETCHED_WIDTH))
             self.setColumnWidth(column, width + padding)
 
     @guard_override

@@ -132,7 +132,7 @@ class FacesPage(Page):
             ]
         )
         self._health_panel = HealthPanel(self._fix_finding, self._show_finding)
-        self._skipped = TableView("Left out", stretch_columns=(0, 1))
+        self._skipped = TableView("Left out")
         side = create_panel(
             create_column(self._inspector, self._health_panel, grow=self._health_panel)
         )
