@@ -18,10 +18,13 @@ def match_faces(before: Sequence[FaceKey], after: Sequence[FaceKey]) -> dict[int
 
     Equal names are matched first, because one image can be filed under two people.
     """
-    if before == after:
-        return {row: row for row in range(len(before))}
-    matches: dict[int, int] = {}
-    for key_length in (2, 1):
+    rows_by_key = {key: row for row, key in enumerate(after)}
+    matches = {
+        index: rows_by_key.pop(key) for index, key in enumerate(before) if key in rows_by_key
+    }
+    if len(matches) == min(len(before), len(after)):
+        return matches
+    for key_length in (2, 1):  # An identical key can occur twice.
         matched_rows = set(matches.values())
         free_rows: dict[tuple[str, ...], deque[int]] = defaultdict(deque)
         for row, key in enumerate(after):
@@ -40,15 +43,17 @@ def map_people(before: Sequence[FaceKey], after: Sequence[FaceKey]) -> NameMap:
     """
     if before == after:
         return {}
+    remaining_people, kept_keys = {name for _, name in after}, set(before) & set(after)
+    kept_people = {name for _, name in kept_keys}
+    before = [key for key in before if key[1] not in kept_people]
+    after = [key for key in after if key not in kept_keys]
     new_names: dict[str, Counter[str]] = defaultdict(Counter)
     for index, row in match_faces(before, after).items():
         new_names[before[index][1]][after[row][1]] += 1
-    remaining_people = {name for _, name in after}
     names: NameMap = {}
     for name, face_count in Counter(name for _, name in before).items():
-        counts = new_names[name]
-        majority = [new_name for new_name, count in counts.items() if 2 * count > face_count]
-        if majority and name not in counts:
+        majority = [new for new, count in new_names[name].items() if 2 * count > face_count]
+        if majority:
             names[name] = majority[0]
         elif name not in remaining_people:
             names[name] = None

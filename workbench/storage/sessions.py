@@ -6,7 +6,7 @@ import logging
 import os
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,7 @@ class Session:
     edit: Edit | None = None
 
 
-def _lock_session(path: Path) -> Any:
+def _lock_session(path: Path) -> AbstractContextManager[None]:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     return lock_file(path)
 

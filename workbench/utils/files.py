@@ -13,7 +13,7 @@ from workbench.utils.errors import WorkbenchError
 from workbench.utils.file_kinds import check_replacement
 from workbench.utils.locks import get_sidecar_prefix, lock_file
 
-_TEMPORARY_SUFFIX = ".draft"
+_TEMPORARY_SUFFIX = ".draft"  # Earlier releases can have left such files too.
 _REPLACE_RETRY_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 _WINDOWS_SHARING_ERRORS = (5, 32, 33)
 

@@ -229,7 +229,10 @@ class Opener:
         return [p for p in sessions.find_orphaned_recovery_paths() if p not in self._tried_paths]
 
     def recover(self, path: Path, on_failed: Callable[[Callback], object] | None = None) -> None:
-        """Open the source of the recovery file `path`, with its edits as pending ones."""
+        """Open the source of the recovery file `path`, with its edits as pending ones.
+
+        `on_failed` opens something else, and then calls its argument, which reports the failure.
+        """
         state, discard = self._state, partial(sessions.delete_session, path)
         self._tried_paths.add(path)
 
@@ -255,6 +258,9 @@ class Opener:
         def on_error(error: Exception) -> None:
             text = f"Cannot recover the unsaved work of the last session. {format_error(error)}"
             post_notice = partial(state.post_notice, text, "Discard it", discard)
-            on_failed(post_notice) if on_failed else post_notice()
+            if on_failed:
+                on_failed(post_notice)
+            else:
+                post_notice()
 
         self._submit_load(partial(_read_recovery_file, path, state.cache), on_loaded, on_error)
