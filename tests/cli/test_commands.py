@@ -198,7 +198,7 @@ def test_a_copied_command_has_import_choices_plugins_and_the_network(
     plugins.load_plugins(plugin_path)
     monkeypatch.setenv("FACE_WORKBENCH_EMBEDDING_MODEL", str(tmp_path / "my net.onnx"))
     recipe = Recipe(method="centroid", features="deep")
-    words = shlex.split(commands.format_evaluate_command(dataset, recipe, SplitProtocol()))
+    words = shlex.split(commands.format_compare_command(dataset, (recipe,), SplitProtocol(), None))
     for flag, value in (
         ("--label-pattern", r"/(\w+)/"),
         ("--plugin", plugin_path),

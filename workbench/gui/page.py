@@ -20,7 +20,7 @@ from workbench.gui.widgets.placeholder import PlaceholderView, Preview
 from workbench.recognition.trial import Trial
 from workbench.reporting.report import Report
 from workbench.utils.errors import USER_ERRORS, format_error
-lazy from workbench.evaluation.experiments.commands import format_evaluate_command
+lazy from workbench.evaluation.experiments.commands import format_compare_command
 
 
 @dataclass(frozen=True)
@@ -196,7 +196,7 @@ class Page(QStackedWidget):
         state, result = self.state, self.state.training_result
         recipe = result.requested_recipe if result else state.recipe
         source = state.get_command_source()
-        return format_evaluate_command(self.dataset, recipe, state.trial_protocol, source)
+        return format_compare_command(self.dataset, (recipe,), state.trial_protocol, source)
 
     def confirm_close(self) -> bool:
         """Return False to keep the window from closing."""

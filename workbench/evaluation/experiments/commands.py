@@ -22,7 +22,6 @@ from workbench.features.embedding import get_embedding_model
 from workbench.methods.parameters import format_value
 from workbench.recognition.plugins import get_loaded_plugin_paths
 from workbench.recognition.recipe import GENERAL_SETTINGS, Recipe
-from workbench.recognition.resolution import requires_network
 from workbench.storage.model_file import is_model_file
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.shell import format_command
@@ -36,10 +35,10 @@ def format_command_line(*words: str) -> str:
     return format_command(["face-workbench", *words])
 
 
-def get_runtime_arguments(needs_network: bool = True) -> list[str]:
+def _get_runtime_arguments() -> list[str]:
     """Return the flags for the plug-in files and the embedding model of this process."""
     words = [word for path in get_loaded_plugin_paths() for word in ("--plugin", str(path))]
-    if needs_network and (network_path := get_embedding_model()):
+    if network_path := get_embedding_model():
         words += ["--embedding-model", str(network_path.absolute())]
     return words
 
@@ -54,16 +53,6 @@ def _get_setting_arguments(settings: Mapping[str, Any]) -> list[str]:
         else:
             words += [get_flag(name), format_value(value)]
     return words
-
-
-def _get_dataset_arguments(dataset: Dataset, source: Path | None, has_recipe: bool) -> list[str]:
-    if (path := source or dataset.origin) is None:
-        if dataset.is_sample:
-            return []
-        raise WorkbenchError("The faces have been edited; save them as a model first.")
-    if is_model_file(path):  # Otherwise the flags would modify the model's stored recipe.
-        return [str(path.absolute()), *(["--preset", "default"] if has_recipe else [])]
-    return [str(path.absolute()), *dataset.import_options.as_arguments()]
 
 
 def _get_protocol_arguments(dataset: Dataset, protocol: SplitProtocol) -> list[str]:
@@ -108,17 +97,16 @@ def _get_variant_arguments(recipes: Sequence[Recipe], seed: int, has_default: bo
     return words
 
 
-def _format_dataset_command(
-    name: str, dataset: Dataset, source: Path | None, recipes: Sequence[Recipe], *words: str
-) -> str:
-    # For photos it also selects the face in a group photo, and for a model it is the verifier's.
-    needs_network = (
-        any(map(requires_network, recipes))
-        or not dataset.alignment.is_precropped
-        or name == "train"
-    )
-    source_words = _get_dataset_arguments(dataset, source, has_recipe=bool(recipes))
-    return format_command_line(name, *source_words, *words, *get_runtime_arguments(needs_network))
+def _format_dataset_command(name: str, dataset: Dataset, source: Path | None, *words: str) -> str:
+    source_words = []
+    if (path := source or dataset.origin) and is_model_file(path):
+        # Without the preset, the flags would modify the model's stored recipe.
+        source_words = [str(path.absolute()), *["--preset", "default"] * (name != "inspect")]
+    elif path:
+        source_words = [str(path.absolute()), *dataset.import_options.as_arguments()]
+    elif not dataset.is_sample:
+        raise WorkbenchError("The faces have been edited; save them as a model first.")
+    return format_command_line(name, *source_words, *words, *_get_runtime_arguments())
 
 
 def format_request_command(request: Request, dataset: Dataset, source: Path | None = None) -> str:
@@ -142,15 +130,7 @@ def format_request_command(request: Request, dataset: Dataset, source: Path | No
     if name == "sweep":
         flag = "--perturbation" if request.variable in PERTURBATIONS else "--parameter"
         words += [flag, f"{request.variable}={','.join(format_values(request.values))}"]
-    if request.variable == "features":
-        recipes += tuple(recipes[0].changed(features=value) for value in request.values)
-    return _format_dataset_command(command, dataset, source, recipes, *words)
-
-
-def format_evaluate_command(
-    dataset: Dataset, recipe: Recipe, protocol: SplitProtocol, source: Path | None = None
-) -> str:
-    return format_compare_command(dataset, (recipe,), protocol, source)
+    return _format_dataset_command(command, dataset, source, *words)
 
 
 def format_compare_command(
@@ -163,16 +143,16 @@ def format_train_command(dataset: Dataset, recipe: Recipe, source: Path | None =
     if not _has_flags(recipe):
         raise WorkbenchError("No flag sets a plug-in's parameters; save the recipe for --recipe.")
     words = ["-o", "faces.fwm", *_get_setting_arguments(recipe.get_changes())]
-    return _format_dataset_command("train", dataset, source, [recipe], *words)
+    return _format_dataset_command("train", dataset, source, *words)
 
 
 def format_inspect_command(
     dataset: Dataset, source: Path | None = None, finder: str = "auto"
 ) -> str:
     words = ["--finder", finder] if finder != "auto" else []
-    return _format_dataset_command("inspect", dataset, source, [], *words)
+    return _format_dataset_command("inspect", dataset, source, *words)
 
 
 def format_identify_command(model_path: Path, paths: Iterable[Path]) -> str:
     words = (str(path.absolute()) for path in (model_path, *paths))
-    return format_command_line("identify", *words, *get_runtime_arguments())
+    return format_command_line("identify", *words, *_get_runtime_arguments())

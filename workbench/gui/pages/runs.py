@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
-from PySide6.QtCore import QItemSelection, QItemSelectionModel, QSize, Qt
-from PySide6.QtGui import QKeySequence, QPainter, QPen, QShortcut
-from PySide6.QtWidgets import QLayout, QListWidget, QListWidgetItem, QStyle, QStyledItemDelegate
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtWidgets import QLayout, QListWidget, QListWidgetItem
 
 from workbench.app.experiments.runner import (
     ExperimentRunner,
@@ -20,13 +19,11 @@ from workbench.app.experiments.runner import (
 from workbench.app.jobs import BackgroundValue
 from workbench.app.state import AppState
 from workbench.app.workspace import Run
-from workbench.datasets.dataset import Dataset
 from workbench.evaluation.experiments.commands import format_request_command
 from workbench.evaluation.experiments.execution import compute_report
 from workbench.evaluation.experiments.history import RunSummary, compare_runs
 from workbench.evaluation.experiments.request import SCORED_KINDS
-from workbench.gui import dialogs, theme
-from workbench.gui.overrides import guard_override
+from workbench.gui import dialogs
 from workbench.gui.page import Export, Page, PageHost, PrimaryAction
 from workbench.gui.plots.report_view import ReportView
 from workbench.gui.widgets.controls import create_button, create_label, format_tooltip
@@ -37,7 +34,6 @@ from workbench.reporting.serialization import deserialize_report
 from workbench.utils.errors import WorkbenchError
 
 _LIST_WIDTH = 270
-_ITEM_PADDING = 6
 
 
 def _format_time(text: str) -> str:
@@ -50,32 +46,6 @@ def _load_report(runs: Sequence[Run]) -> Report:
     if not all(run.report for run in runs):
         raise WorkbenchError("The report of this run named a removed person, and was erased.")
     return compare_runs(runs) if len(runs) > 1 else deserialize_report(runs[0].report)
-
-
-class _RunDelegate(QStyledItemDelegate):
-    """Draws an item's first line as a title, and the others as details."""
-
-    def sizeHint(self, option: Any, index: Any) -> QSize:
-        return QSize(0, 3 * option.fontMetrics.height() + 2 * _ITEM_PADDING)
-
-    @guard_override
-    def paint(self, painter: QPainter, option: Any, index: Any) -> None:
-        painter.save()
-        if option.state & QStyle.StateFlag.State_Selected:
-            painter.fillRect(option.rect, theme.get_color("selection"))
-            painter.fillRect(
-                option.rect.adjusted(0, 0, 3 - option.rect.width(), 0), theme.get_color("accent")
-            )
-        if option.state & QStyle.StateFlag.State_HasFocus:
-            painter.setPen(QPen(theme.get_color("text"), 1, Qt.PenStyle.DotLine))
-            painter.drawRect(option.rect.adjusted(0, 0, -1, -1))
-        rect = option.rect.adjusted(10, _ITEM_PADDING, -4, 0)
-        for line_index, text in enumerate(index.data().splitlines()[:3]):
-            painter.setFont(theme.get_font("caption" if line_index else "strong"))
-            painter.setPen(theme.get_color("muted" if line_index else "text"))
-            text = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, rect.width())
-            painter.drawText(rect.adjusted(0, line_index * option.fontMetrics.height(), 0, 0), text)
-        painter.restore()
 
 
 class RunsPage(Page):
@@ -93,8 +63,7 @@ class RunsPage(Page):
         self._reports: BackgroundValue[list[Run], Report] = self.add_value(
             BackgroundValue(state.jobs, "load runs", _load_report)
         )
-        self._listed_runs: list[Run] = []
-        self._listed_dataset: Dataset | None = None
+        self._listed_texts: dict[str, str] = {}  # By run id, in the order of the list.
         self._selected_ids: set[str] = set()
 
     @property
@@ -111,7 +80,7 @@ class RunsPage(Page):
         self._list.setAccessibleName("Runs")
         self._list.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
         self._list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._list.setItemDelegate(_RunDelegate(self._list))
+        self._list.setSpacing(4)
         self._list.itemSelectionChanged.connect(self._on_selection_changed)
         self._list.itemActivated.connect(self._rename_run)
         for key, handler in (
@@ -131,45 +100,28 @@ class RunsPage(Page):
         self._view = ReportView(self.preview)
         return create_row(card, self._view, grow=self._view)
 
-    def _fill_list(self, runs: list[Run]) -> None:
-        self._listed_runs, self._listed_dataset = runs, self.dataset
-        self._list.blockSignals(True)
-        self._list.clear()
-        selection, model = QItemSelection(), self._list.model()
-        for index, run in enumerate(runs):
-            summary = RunSummary.from_run(run).describe()
-            details = filter(None, [_format_time(run.created), describe_changes(run, self.dataset)])
-            item = QListWidgetItem(f"{run.title}\n{summary}\n{' · '.join(details)}")
-            item.setToolTip(format_tooltip(item.text()))
-            self._list.addItem(item)
-            if run.id in self._selected_ids:
-                selection.select(model.index(index, 0), model.index(index, 0))
-        flags = QItemSelectionModel.SelectionFlag
-        self._list.selectionModel().setCurrentIndex(selection.indexes()[0], flags.NoUpdate)
-        self._list.selectionModel().select(selection, flags.Select)
-        self._list.blockSignals(False)
+    def _describe_run(self, run: Run) -> str:
+        details = filter(None, [_format_time(run.created), describe_changes(run, self.dataset)])
+        return f"{run.title}\n{RunSummary.from_run(run).describe()}\n{' · '.join(details)}"
 
     def request_values(self) -> None:
-        """A new run becomes the selection."""
-        runs = self.state.runs
-        is_new = runs[-1].id not in {run.id for run in self._listed_runs}
-        if is_new or (not self._selected_runs and self._is_list_outdated):
-            self._selected_ids = {runs[-1].id}
+        """A new run becomes the selection, as does the last one if the selected runs are gone."""
+        last_id = self.state.runs[-1].id
+        if last_id not in self._listed_texts or (self._selected_ids and not self._selected_runs):
+            self._selected_ids = {last_id}
         if selected := self._selected_runs:
             self._reports.request(selected)
 
-    @property
-    def _sorted_runs(self) -> list[Run]:
-        """Newest first; an undone deletion appends its runs."""
-        return sorted(self.state.runs, key=lambda run: run.created)[::-1]
-
-    @property
-    def _is_list_outdated(self) -> bool:
-        return self._sorted_runs != self._listed_runs or self.dataset is not self._listed_dataset
-
     def redraw(self) -> None:
-        if self._is_list_outdated:
-            self._fill_list(self._sorted_runs)
+        runs = sorted(self.state.runs, key=lambda run: run.created)[::-1]
+        if (texts := {run.id: self._describe_run(run) for run in runs}) != self._listed_texts:
+            self._listed_texts = texts
+            with QSignalBlocker(self._list):
+                self._list.clear()
+                for run_id, text in texts.items():
+                    item = QListWidgetItem(text, self._list)
+                    item.setToolTip(format_tooltip(text))
+                    item.setSelected(run_id in self._selected_ids)
         selected = self._selected_runs
         self._rename_button.setEnabled(len(selected) == 1)
         self._delete_button.setEnabled(bool(selected))
@@ -179,7 +131,7 @@ class RunsPage(Page):
 
     def _on_selection_changed(self) -> None:
         indices = self._list.selectionModel().selectedRows()
-        self._selected_ids = {self._listed_runs[index.row()].id for index in indices}
+        self._selected_ids = {list(self._listed_texts)[index.row()] for index in indices}
         self.invalidate()
 
     def _rename_run(self) -> None:

@@ -24,6 +24,7 @@ from workbench.gui.widgets.key_figures import KeyFigure
 from workbench.gui.widgets.layout import create_field
 from workbench.gui.widgets.placeholder import Preview
 from workbench.recognition.recipe import SETTINGS
+from workbench.recognition.recognizer import Recognizer
 from workbench.reporting.report import Report
 from workbench.utils.text import truncate_text
 
@@ -57,7 +58,7 @@ class VerificationPage(ExperimentPage):
     }
 
     def create_controls(self) -> list[QWidget]:
-        self._verifier_report = self.add_value(
+        self._verifier_report: BackgroundValue[Recognizer, Report] = self.add_value(
             BackgroundValue(self.state.jobs, "verifier report", create_verifier_report)
         )
         tooltip = "The false accept rate at which TAR and DIR are read."
