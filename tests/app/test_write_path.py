@@ -22,6 +22,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from testkit.profile import isolate_profile
 from workbench import Recipe, Recognizer, WorkbenchError
 from workbench.app.state import AppState
 from workbench.app.workspace import RUNS, Run
@@ -92,7 +93,7 @@ class Writers(RuleBasedStateMachine):
         super().__init__()
         self.sample, self.directory, self.networks = sample, directory, networks
         self.set_network(True)
-        os.environ["XDG_DATA_HOME"] = str(directory / "data")
+        isolate_profile(directory / "data")
         self.path = Path(shutil.copy(template, directory / "team.fwm"))
         self.numbers = count(3 * FACES_PER_PERSON)
         self.file = {("rate", 0): RECIPE.false_accept}

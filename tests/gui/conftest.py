@@ -9,7 +9,11 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from testkit.driver import start_window, wait_until
-from workbench.gui.settings import get_settings
+
+
+def get_threads():
+    """A `Timer` is no leak: it frees the idle networks of a pool, and then ends."""
+    return {thread for thread in threading.enumerate() if not isinstance(thread, threading.Timer)}
 
 
 def get_repeating_timers(window):
@@ -19,14 +23,12 @@ def get_repeating_timers(window):
 
 
 @pytest.fixture
-def create_ui(qapp, camera, monkeypatch, tmp_path_factory):
+def create_ui(empty_profile, qapp, camera, monkeypatch):
     """A function that starts a window on a path; None is what a plain start would open."""
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)
     # The real count would embed every face of every window's dataset.
     monkeypatch.setattr("workbench.gui.pages.trial_page.count_named", lambda *_: 0)
-    get_settings().clear()
-    initial_threads, drivers = set(threading.enumerate()), []
+    initial_threads, drivers = get_threads(), []
 
     def create(path=None, wait=True, **options):
         drivers.append(start_window(path, wait=False, **options))
@@ -38,7 +40,7 @@ def create_ui(qapp, camera, monkeypatch, tmp_path_factory):
     camera.unblock()
     for driver in drivers:
         driver.close()
-    wait_until(lambda: set(threading.enumerate()) <= initial_threads, 20)
+    wait_until(lambda: get_threads() <= initial_threads, 20)
     leaked_timers = [
         f"a {timer.interval()} ms timer of {type(timer.parent()).__name__}"
         for driver in drivers

@@ -360,10 +360,12 @@ import sys, threading, time, pytest
 from PySide6.QtCore import QTimer
 from testkit.cameras import SimulatedCamera
 from testkit.driver import Driver, wait_until
+from testkit.profile import isolate_profile
 from workbench.gui import window as window_module
 from workbench.gui.application import run_window
 from workbench.utils.progress import check_cancelled
 
+isolate_profile(sys.argv[2])
 camera, fault = SimulatedCamera(pytest.MonkeyPatch()), sys.argv[1]
 is_working, is_blocked = threading.Event(), threading.Event()
 start, wait_until_unblocked = window_module.MainWindow.start, camera.wait_until_unblocked
@@ -397,12 +399,8 @@ sys.exit(run_window(None))
 
 
 @pytest.mark.parametrize(("fault", "handle_count"), [("none", "0"), ("block", "1")])
-def test_closing_during_training_and_capture_exits_cleanly(
-    request, tmp_path, monkeypatch, fault, handle_count
-):
-    for variable in ("XDG_DATA_HOME", "XDG_CONFIG_HOME"):
-        monkeypatch.setenv(variable, str(tmp_path))
-    command = [sys.executable, "-c", CLOSE_DURING_WORK, fault]
+def test_closing_during_training_and_capture_exits_cleanly(request, tmp_path, fault, handle_count):
+    command = [sys.executable, "-c", CLOSE_DURING_WORK, fault, tmp_path]
     process = subprocess.run(
         command, cwd=request.config.rootpath, capture_output=True, text=True, timeout=300
     )
