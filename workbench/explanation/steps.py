@@ -1,66 +1,47 @@
-"""An explanation as plain values: steps with a sentence, an equation and figures."""
+"""The parts of a lesson: steps with a sentence and an equation, and the figures they compute."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from workbench.recognition.recipe import Recipe
+from workbench.explanation.examples import LessonInput
 from workbench.reporting.report import Figure, Report
 
-KDCV_PAPER = "He, Zhao and Zou (2006)"
-KICA_PAPER = "Yin et al. (2005)"
-
 
 @dataclass(frozen=True, eq=False)
-class Frame:
-    """The figures of a step; a step has one frame per iteration if it is animated."""
+class StepResult:
+    """The figures of a step, a sentence on their measured values, and a caption on their data.
+
+    An animated step has `frames`: the label and the figures of each iteration.
+    """
 
     figures: Sequence[Figure]
-    label: str = ""
+    observation: str
+    caption: str
+    frames: Sequence[tuple[str, Sequence[Figure]]] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Step:
-    """One step of a method.
+    """One slide. `equation` is Matplotlib mathtext, and `reference` says where it is published.
 
-    Attributes
-    ----------
-    text : str
-        What the step does.
-    equation : str
-        In Matplotlib's mathtext, without the dollar signs.
-    reference : str
-        Where the equation is published.
-    observation : str
-        What the figures show on this data, with measured values.
+    `controls` names the fields of `LessonInput`, and the settings of the recipe of `method`, that
+    the step lets the user change.
     """
 
     title: str
+    compute_result: Callable[[LessonInput], StepResult]
+    method: str
+    controls: tuple[str, ...]
     text: str
     equation: str
     reference: str
-    frames: Sequence[Frame]
-    observation: str
 
 
-@dataclass(frozen=True, eq=False)
-class Explanation:
-    """The steps of one method. `accuracy` is in per cent, or None with no held-out images."""
-
-    recipe: Recipe
-    steps: Sequence[Step]
-    caption: str
-    training_count: int
-    test_count: int
-    feature_count: int
-    accuracy: float | None
-    notes: Sequence[str] = ()
-
-    def create_report(self) -> Report:
-        """Return all steps, each at its last frame. Equations are given as LaTeX source."""
-        text = [self.caption, *self.notes]
-        for number, step in enumerate(self.steps, 1):
-            text.append(f"{number}. {step.title}. {step.text} {step.observation}")
-            text.append(f"${step.equation}$ ({step.reference})")
-        figures = [figure for step in self.steps for figure in step.frames[-1].figures]
-        title = f"How {self.recipe.title} works"
-        return Report(title, text, (), figures, [self.recipe.as_dict()])
+def create_report(title: str, results: Sequence[tuple[Step, StepResult]]) -> Report:
+    """Return the text and the figures of steps. Equations are given as LaTeX source."""
+    text, figures = [], []
+    for step, result in results:
+        text.append(f"{step.title}. {step.text} {result.observation}")
+        text.append(f"${step.equation}$ ({step.reference})")
+        figures += [replace(figure, caption=result.caption) for figure in result.figures]
+    return Report(title, text, (), figures)

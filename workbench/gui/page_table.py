@@ -46,11 +46,10 @@ SECTIONS = (
         )),
     )),
     Section("How it works", "mdi6.lightbulb-on-outline", (
-        PageSpec("dcv", "DCV", "pages.how_it_works.dcv", "DcvPage"),
-        PageSpec("kdcv", "KDCV", "pages.how_it_works.kernel_pages", "KdcvPage"),
-        PageSpec("kpca-lda", "KPCA+LDA", "pages.how_it_works.kernel_pages", "KpcaLdaPage"),
-        PageSpec("ica", "ICA", "pages.how_it_works.rotation_pages", "IcaPage"),
-        PageSpec("kica", "KICA", "pages.how_it_works.rotation_pages", "KicaPage"),
+        PageSpec("discriminants", "Discriminant methods", "pages.how_it_works.page",
+                 "DiscriminantLessonPage"),
+        PageSpec("components", "Independent components", "pages.how_it_works.page",
+                 "ComponentLessonPage"),
     )),
     Section("Results", "mdi6.checkbox-marked-circle-outline", (
         PageSpec("results", "Results", "pages.results", "ResultsPage"),

@@ -55,6 +55,7 @@ _COLORS = {
 _FONTS = {
     "figure": (1.6, True),
     "title": (1.3, True),
+    "slide": (1.2, False),
     "heading": (1.08, True),
     "strong": (1.0, True),
     "section": (0.88, True),

@@ -200,6 +200,16 @@ class RecipeSet:
         current = self._state.recipe
         self._state.set_recipe(current if self._selected_pin_id else rows[current.method])
 
+    def edit_method(self, method: str, name: str, value: object) -> None:
+        """Change a setting of `method` without selecting its row; a shared one changes in all."""
+        rows, current = self._get_method_rows(), self._state.recipe
+        # A gamma that suits one kernel is wrong for another.
+        changes = {name: value} | ({"gamma": None} if name == "kernel" else {})
+        for key in rows if name in _INPUT_SETTINGS else [method]:
+            rows[key] = Recipe.from_dict(rows[key].as_dict() | changes)
+        self._state.set_method_recipes(rows.values())
+        self._state.set_recipe(current if self._selected_pin_id else rows[current.method])
+
     def _add_pins(self, recipes: Collection[Recipe]) -> None:
         pins = self._state.pins
         if len(pins) + len(recipes) > MAX_PINS:

@@ -1,1 +1,1 @@
-"""One page per method, which explains it step by step on the open dataset."""
+"""The lessons, which explain the methods step by step on the open dataset."""
