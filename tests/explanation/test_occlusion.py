@@ -9,9 +9,9 @@ from workbench import Recipe, Recognizer
 from workbench.datasets.splits import Split
 from workbench.detection.face import Face
 from workbench.explanation.occlusion import (
-    compute_occlusion_map,
     explain_identification,
     explain_trial_match,
+    measure_occlusion,
 )
 from workbench.recognition.trial import run_trial
 
@@ -26,12 +26,11 @@ def test_map_finds_the_only_region_that_the_score_uses():
     def compute_margins(faces):
         return np.array([each.portrait[80:84, 20:24].mean() - 100 for each in faces])
 
-    occlusion_map = compute_occlusion_map(face, compute_margins)
-    pixel_map = occlusion_map.compute_pixel_map()
-    assert occlusion_map.margin == 155
+    margin, drops, pixel_map = measure_occlusion(face, compute_margins)
+    assert margin == 155
     assert_allclose(center_of_mass(pixel_map), [82, 22], atol=6)
     assert not pixel_map[:30].any()
-    assert occlusion_map.reversal_count == (occlusion_map.drops > 155).sum() > 0
+    assert (drops > 155).any()
     assert_array_equal(face.portrait, portrait)
 
 
@@ -51,9 +50,9 @@ def test_margin_is_the_lead_of_the_top_match(request, small_dataset, recipe):
     trial = run_trial(small_dataset, recipe, SPLIT)
     explanation = explain_trial_match(trial, int(trial.rows[3]))
     second, first = np.sort(trial.scores[3])[-2:]
-    assert explanation.occlusion_map.margin == pytest.approx(first - second, rel=1e-2)
+    assert explanation.margin == pytest.approx(first - second, rel=1e-2)
     assert explanation.summary.startswith("Correctly matched to s2")
-    assert explanation.occlusion_map.drops.max() > 0
+    assert explanation.pixel_drops.max() > 0
 
 
 def test_mistake_is_attributed_to_the_part_taken_from_the_other_person(small_dataset):
@@ -63,7 +62,7 @@ def test_mistake_is_attributed_to_the_part_taken_from_the_other_person(small_dat
     explanation = explain_trial_match(run_trial(dataset, Recipe(features="gabor"), SPLIT), 0)
     assert explanation.summary.startswith("Mistaken for s6; this is s1.")
     assert list(explanation.montage.captions) == ["s6", "For s6", "This face", "For s1", "s1"]
-    pixel_map = explanation.occlusion_map.compute_pixel_map()
+    pixel_map = explanation.pixel_drops
     assert pixel_map[:70].mean() > 0 > pixel_map[90:].mean()
 
 
@@ -72,4 +71,4 @@ def test_identification_is_explained_against_the_threshold(network, sample, row,
     recognizer = Recognizer(sample.select_rows(range(10)))
     explanation = explain_identification(recognizer, sample.faces[row])
     assert explanation.summary.startswith(headline)
-    assert (explanation.occlusion_map.margin > 0) == (row == 1)
+    assert (explanation.margin > 0) == (row == 1)

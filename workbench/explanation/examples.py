@@ -15,6 +15,7 @@ from workbench.utils.arrays import Array, group_indices
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.text import format_count
 
+COMPONENT_IMAGE_SIZE = 46, 56
 _MAX_TRAINING_IMAGES, _MAX_TEST_IMAGES = 5, 3
 
 
@@ -98,3 +99,12 @@ class LessonInput:
         """The label of `person` in the examples, or else 0."""
         people = self.examples.people
         return people.index(self.person) if self.person in people else 0
+
+    def get_recipe(self, method: str) -> Recipe:
+        """Return the listed recipe. ICA and KICA get plain pixels, so that sources are images."""
+        listed = self.recipes[method]
+        if method not in ("ica", "kica"):
+            return listed
+        pixels = Recipe(method=method, features="pixels", mirror=False, **listed.parameters)
+        count = min(self.component_count, len(self.examples.train))
+        return pixels.changed(image_size=COMPONENT_IMAGE_SIZE, n_components=count, n_selected=None)

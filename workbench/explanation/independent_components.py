@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
-from workbench.explanation.dependence import compute_mutual_information, match_components
-from workbench.explanation.examples import LessonInput
+from workbench.explanation.examples import COMPONENT_IMAGE_SIZE, LessonInput
 from workbench.explanation.steps import StepResult
-from workbench.recognition.recipe import Recipe
 from workbench.recognition.training.fit import fit_model
 from workbench.recognition.training.fitted_model import FittedModel
 from workbench.recognition.training.preimages import create_face_image, stretch_contrast
@@ -18,7 +17,7 @@ from workbench.reporting.styles import get_method_styles
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 
-_IMAGE_SIZE = 46, 56
+BIN_COUNT = 8
 _MAX_FRAME_COUNT = 30
 _MAX_SHOWN_IMAGES = 8
 _SCATTER_LIMITS = -4.5, 4.5
@@ -41,19 +40,40 @@ class _Iterate:
         return float(self.information[np.triu_indices(len(self.sources), 1)].mean())
 
     def create_images(self, indices: Array | slice = slice(_MAX_SHOWN_IMAGES)) -> Array:
-        return stretch_contrast(self.sources[indices].reshape(-1, *_IMAGE_SIZE[::-1]))
+        return stretch_contrast(self.sources[indices].reshape(-1, *COMPONENT_IMAGE_SIZE[::-1]))
 
 
-def create_pixel_recipe(inputs: LessonInput, method: str) -> Recipe:
-    """Return the listed recipe of `method` on plain pixels, whose components are images."""
-    listed, count = inputs.recipes[method], min(inputs.component_count, len(inputs.examples.train))
-    recipe = Recipe(method=method, features="pixels", image_size=_IMAGE_SIZE, **listed.parameters)
-    return recipe.changed(seed=listed.seed, mirror=False, n_components=count, n_selected=None)
+def compute_mutual_information(sources: Array) -> Array:
+    """Return the mutual information in bits between the rows of `sources`; the diagonal is 0.
+
+    Each row is quantized into `BIN_COUNT` equally filled bins. Neither ICA nor KICA optimizes this
+    estimate, so it compares them fairly.
+    """
+    source_count, sample_count = sources.shape
+    bins = np.empty(sources.shape, int)
+    np.put_along_axis(
+        bins, sources.argsort(axis=1), np.arange(sample_count) * BIN_COUNT // sample_count, axis=1
+    )
+    indicators = (bins[:, None] == np.arange(BIN_COUNT)[:, None]).reshape(-1, sample_count)
+    indicators = indicators.astype(np.float32)
+    joint = (indicators @ indicators.T).astype(float) / sample_count
+    independent = np.outer(joint.diagonal(), joint.diagonal())
+    terms = joint * np.log2(np.maximum(joint, 1e-300) / independent)
+    information = terms.reshape(source_count, BIN_COUNT, source_count, BIN_COUNT).sum(axis=(1, 3))
+    np.fill_diagonal(information, 0)
+    return information.clip(0)
+
+
+def match_components(components: Array, reference: Array) -> Array:
+    """Reorder and negate the orthonormal rows of `components` to follow those of `reference`."""
+    products = reference @ components.T
+    rows, order = linear_sum_assignment(-np.abs(products))
+    return components[order] * np.where(products[rows, order] < 0, -1, 1)[:, None]
 
 
 def _fit_iterates(inputs: LessonInput, method: str) -> tuple[list[_Iterate], str]:
     """Return the starting point and up to 30 iterations, with a caption. KICA starts from ICA."""
-    examples, recipe, bases = inputs.examples, create_pixel_recipe(inputs, method), []
+    examples, recipe, bases = inputs.examples, inputs.get_recipe(method), []
 
     def record_iteration(get_model: Callable[[], FittedModel]) -> None:
         bases.append(get_model().estimator.components_.astype(np.float32))
@@ -77,14 +97,14 @@ def _create_information_map(lower: _Iterate, upper: _Iterate) -> HeatMap:
     names = [str(number) for number in range(1, len(lower.sources) + 1)]
     values = np.tril(lower.information) + np.triu(upper.information)
     np.fill_diagonal(values, np.nan)
-    title = f"{lower.label} below the diagonal, now above" if upper is not lower else lower.label
-    return HeatMap(title, values, names, names, "Component", "", "Mutual information (bits)")
+    axis = "Component" if upper is lower else f"Below the diagonal: {lower.label}"
+    return HeatMap("Mutual information", values, names, names, axis, "", "Bits")
 
 
 def explain_mixture(inputs: LessonInput) -> StepResult:
     """Show the first and the last training image as sums of the sources."""
     (*_, last), caption = _fit_iterates(inputs, "ica")
-    pixels = inputs.examples.extract_pixels(_IMAGE_SIZE)[inputs.examples.train]
+    pixels = inputs.examples.extract_pixels(COMPONENT_IMAGE_SIZE)[inputs.examples.train]
     offsets, sources = pixels.mean(axis=1, keepdims=True), last.sources
     mixing = (pixels - offsets) @ sources.T / sources.shape[1]
     sums = offsets + mixing @ sources
@@ -109,8 +129,8 @@ def explain_whitening(inputs: LessonInput) -> StepResult:
     images = whitened.create_images()
     montage = Montage("Components as filters", images, [f"#{n + 1}" for n in range(len(images))], 4)
     observation = (
-        f"Every correlation is zero, yet two components share {whitened.mean_information:.3f} bits "
-        "on average."
+        "The images are filters: what each component reads. Every correlation is zero, yet two "
+        f"components share {whitened.mean_information:.3f} bits on average."
     )
     return StepResult([montage, _create_information_map(whitened, whitened)], observation, caption)
 

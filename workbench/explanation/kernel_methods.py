@@ -38,7 +38,7 @@ class _KernelSpace:
     @classmethod
     def from_input(cls, inputs: LessonInput, method: str) -> _KernelSpace:
         examples = inputs.examples
-        model = fit_model(examples.dataset, inputs.recipes[method], examples.train, inputs.cache)
+        model = fit_model(examples.dataset, inputs.get_recipe(method), examples.train, inputs.cache)
         assert model.kernel is not None
         vectors = model.training.to_array().astype(float)
         matrix = model.kernel.compute_matrix(vectors)
@@ -74,7 +74,7 @@ class _KernelSpace:
         for label, features in feature_sets.items():
             between = compute_class_means(features, labels)[labels].var(axis=0)
             curves[label] = 100 * between / np.maximum(features.var(axis=0), 1e-300)
-        titles = "Fisher's criterion of each direction", "Direction", "Variance between people (%)"
+        titles = "Fisher's criterion of each direction", "Direction", "Between people (%)"
         return Chart(*titles, _create_curves(curves), y_limits=(0, 105))
 
     def create_result(self, observation: str, *figures: Chart | HeatMap) -> StepResult:

@@ -25,58 +25,32 @@ _SUPPORT_COLOR, _OPPOSITION_COLOR = (255, 150, 20), (40, 170, 255)
 
 
 @dataclass(frozen=True, eq=False)
-class OcclusionMap:
-    """How a score margin depends on each region of a face.
-
-    Attributes
-    ----------
-    margin : float
-        The margin of the uncovered face.
-    drops : ndarray of shape (9, 7)
-        How much lower the margin is with each patch covered.
-    """
+class MatchExplanation:
+    """A face's score `margin`, the mean drop when each pixel is covered, a figure and a summary."""
 
     margin: float
-    drops: Array
-
-    @property
-    def reversal_count(self) -> int:
-        """The number of patches whose covering changes the sign of the margin."""
-        return int(((self.margin - self.drops >= 0) != (self.margin >= 0)).sum())
-
-    def compute_pixel_map(self) -> Array:
-        """Return for each portrait pixel the mean drop of the patches that cover it."""
-        total, count = np.zeros((2, *PORTRAIT_SIZE[::-1]))
-        for region, drop in zip(get_patch_regions(), self.drops.ravel(), strict=True):
-            total[region] += drop
-            count[region] += 1
-        return cv2.GaussianBlur(total / count, (0, 0), 3)
+    pixel_drops: Array
+    montage: Montage
+    summary: str
 
 
-def get_patch_regions() -> list[tuple[slice, slice]]:
-    """Return the (rows, columns) of each patch in the portrait, in row-major order."""
+def measure_occlusion(face: Face, compute_margins: ScoreFunction) -> tuple[float, Array, Array]:
+    """Cover each patch with the mean color; return the margin, and its drop by patch and pixel."""
     tops, lefts = (
         np.linspace(0, length - PATCH_SIDE, count).round().astype(int)
         for length, count in zip(PORTRAIT_SIZE[::-1], _GRID_SHAPE, strict=True)
     )
-    return [np.s_[y : y + PATCH_SIDE, x : x + PATCH_SIDE] for y in tops for x in lefts]
-
-
-def compute_occlusion_map(face: Face, compute_margins: ScoreFunction) -> OcclusionMap:
-    """Cover each patch of `face` with its mean color; `compute_margins` maps faces to numbers."""
-    crop, color = face.crop, face.portrait.mean(axis=(0, 1)).round()
-    faces = [face]
-    for region in get_patch_regions():
-        covered = crop.copy()
+    margin, color = float(compute_margins([face])[0]), face.portrait.mean(axis=(0, 1)).round()
+    drops, (total, count) = [], np.zeros((2, *PORTRAIT_SIZE[::-1]))
+    regions = [np.s_[y : y + PATCH_SIDE, x : x + PATCH_SIDE] for y in tops for x in lefts]
+    for region in progress.iterate_with_progress(regions, "Covering the face", len(regions)):
+        covered = face.crop.copy()
         covered[CROP_MARGIN:, CROP_MARGIN:][region] = color
-        faces.append(replace(face, pixels=covered))
-    batches = np.array_split(np.arange(len(faces)), 8)
-    results = []
-    for batch in progress.iterate_with_progress(batches, "Covering the face", len(batches)):
         with progress.track_progress(None):
-            results.append(compute_margins([faces[index] for index in batch]))
-    margins = np.concatenate(results)
-    return OcclusionMap(float(margins[0]), (margins[0] - margins[1:]).reshape(_GRID_SHAPE))
+            drops.append(margin - compute_margins([replace(face, pixels=covered)])[0])
+        total[region] += drops[-1]
+        count[region] += 1
+    return margin, np.array(drops), cv2.GaussianBlur(total / count, (0, 0), 3)
 
 
 def _draw_highlight(face: Face, weights: Array, color: tuple[int, int, int]) -> Array:
@@ -84,15 +58,6 @@ def _draw_highlight(face: Face, weights: Array, color: tuple[int, int, int]) -> 
     gray, weights = convert_to_gray(face.portrait)[..., None], weights.clip(0, 1)[..., None]
     highlighted = 0.45 * gray + 0.65 * np.array(color)
     return ((1 - weights) * 0.4 * gray + weights * highlighted).clip(0, 255).astype(np.uint8)
-
-
-@dataclass(frozen=True, eq=False)
-class MatchExplanation:
-    """An occlusion map, its figure and a sentence on it."""
-
-    occlusion_map: OcclusionMap
-    montage: Montage
-    summary: str
 
 
 def _explain_margin(
@@ -105,9 +70,8 @@ def _explain_margin(
     """`candidates` has the name and an image of the person that a positive margin favors, and
     those of the rival if there is one.
     """
-    occlusion_map = compute_occlusion_map(face, compute_margins)
-    weights = occlusion_map.compute_pixel_map()
-    weights /= max(float(np.abs(weights).max()), 1e-300)
+    margin, drops, pixel_drops = measure_occlusion(face, compute_margins)
+    weights = pixel_drops / max(float(np.abs(pixel_drops).max()), 1e-300)
     (name, example), *rivals = candidates
     tiles = [
         (example.portrait, name),
@@ -120,19 +84,14 @@ def _explain_margin(
         *((rival.portrait, rival_name) for rival_name, rival in rivals),
     ]
     images, captions = zip(*tiles, strict=True)
+    reversal_count = ((margin - drops >= 0) != (margin >= 0)).sum()
     summary = (
-        f"{headline}\nThe score margin is {occlusion_map.margin:.3g}, and covering one patch "
-        f"changes it by up to {np.abs(occlusion_map.drops).max():.2g}: "
-        f"{occlusion_map.reversal_count} of {occlusion_map.drops.size} patches reverse its sign."
+        f"{headline}\nThe score margin is {margin:.3g}, and covering one patch changes it by up to "
+        f"{np.abs(drops).max():.2g}: {reversal_count} of {len(drops)} patches reverse its sign."
     )
-    montage = Montage(
-        "Occlusion map",
-        images,
-        captions,
-        len(tiles),
-        caption=f"{' '.join(summary.splitlines())} {caption}",
-    )
-    return MatchExplanation(occlusion_map, montage, summary)
+    caption = f"{' '.join(summary.splitlines())} {caption}"
+    montage = Montage("Occlusion map", images, captions, len(tiles), caption=caption)
+    return MatchExplanation(margin, pixel_drops, montage, summary)
 
 
 def _get_candidate(dataset: Dataset, rows: Array, label: int, face: Face) -> tuple[str, Face]:

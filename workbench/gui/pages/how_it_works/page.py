@@ -14,8 +14,7 @@ from workbench.explanation.examples import LessonInput
 from workbench.explanation.lessons import COMPONENT_STEPS, DISCRIMINANT_STEPS
 from workbench.explanation.steps import Step, StepResult, create_report
 from workbench.gui.page import Export, Page, PageHost, PrimaryAction
-from workbench.gui.pages.how_it_works.equation_view import render_equation
-from workbench.gui.pages.how_it_works.step_view import StepView
+from workbench.gui.pages.how_it_works.step_view import StepView, render_equation
 from workbench.gui.setting_editors import create_editor
 from workbench.gui.widgets.controls import ComboBox, SpinBox
 from workbench.gui.widgets.layout import create_column, create_field, create_flow
@@ -41,23 +40,14 @@ class LessonPage(Page):
     observed_events = ("dataset_changed",)
     panel_parts = ()
     steps: Sequence[Step]
-    default_person_count: int
 
     def __init__(self, state: AppState, host: PageHost) -> None:
         super().__init__(state, host)
-        self._index = 0
-        self._settings: dict[str, Any] = {"person_count": self.default_person_count}
+        self.step = self.steps[0]
+        self._settings: dict[str, Any] = {"person_count": LessonInput.person_count}
         self._recipe_set = state.get_shared(RecipeSet)
         self._recipe_set.changed.connect(self.invalidate)
-        self._value = self.add_value(
-            BackgroundValue[tuple[Step, LessonInput], StepResult](
-                state.jobs, type(self).__name__, _compute_step
-            )
-        )
-
-    @property
-    def step(self) -> Step:
-        return self.steps[self._index]
+        self._value = self.add_value(BackgroundValue(state.jobs, self.step.title, _compute_step))
 
     def get_placeholder_text(self) -> str:
         return self.check_people()
@@ -66,7 +56,7 @@ class LessonPage(Page):
         def bind_setting(name: str) -> Callable[[Any], None]:
             return partial(self._set_setting, name)
 
-        titles = {index: f"{index + 1}. {step.title}" for index, step in enumerate(self.steps)}
+        titles = {step: f"{number}. {step.title}" for number, step in enumerate(self.steps, 1)}
         self._step_box = ComboBox("Step", titles, self._select_step)
         self._person_count = SpinBox("People", 2, _MAX_PERSON_COUNT, bind_setting("person_count"))
         self._person = ComboBox("Person", {}, bind_setting("person")).make_shrinkable()
@@ -81,6 +71,7 @@ class LessonPage(Page):
             "person": create_field("Person", self._person),
             "component_count": create_field("Components", count_box),
         } | {name: create_field(SETTINGS[name].label, each) for name, each in self._editors.items()}
+        self._editors["gamma_scale"].setMaximumWidth(140)
         self.step_view = StepView()
         controls = create_flow(self._step_box, *self._fields.values())
         return create_column(controls, self.step_view, grow=self.step_view)
@@ -105,7 +96,7 @@ class LessonPage(Page):
     def redraw(self) -> None:
         step, value = self.step, self._value
         recipe = self._recipe_set.get_recipe(step.method)
-        self._step_box.set_value(self._index)
+        self._step_box.set_value(step)
         maximum = min(_MAX_PERSON_COUNT, len(self.dataset.people))
         self._person_count.set_value(min(self._settings["person_count"], maximum), maximum)
         for name, field in self._fields.items():
@@ -122,20 +113,19 @@ class LessonPage(Page):
         status = "Computing…" if value.is_running else ""
         self.step_view.show_step(step, result, format_error(value.error) if value.error else status)
 
-    def _select_step(self, index: int) -> None:
-        self._index = index % len(self.steps)
+    def _select_step(self, step: Step) -> None:
+        self.step = step
         self.invalidate()
 
     def move_step(self, offset: int) -> bool:
-        if has_step := self.currentIndex() == 1 and self._index + offset in range(len(self.steps)):
-            self._select_step(self._index + offset)
+        index = self.steps.index(self.step) + offset
+        if has_step := not self.check_people() and index in range(len(self.steps)):
+            self._select_step(self.steps[index])
         return has_step
 
     def get_primary_action(self) -> PrimaryAction:
-        show_next_step = partial(self._select_step, self._index + 1)
-        if self.step is self.steps[-1]:
-            return PrimaryAction("First step", show_next_step, "mdi6.restart")
-        return PrimaryAction("Next step", show_next_step, "mdi6.arrow-right", self.is_current)
+        is_enabled = self.is_current and self.step is not self.steps[-1]
+        return PrimaryAction("Next step", lambda: self.move_step(1), "mdi6.arrow-right", is_enabled)
 
     def get_subtitle(self) -> str:
         return self.step_view.result.caption if self.step_view.result else ""
@@ -158,8 +148,8 @@ class LessonPage(Page):
 
 
 class DiscriminantLessonPage(LessonPage):
-    steps, default_person_count = DISCRIMINANT_STEPS, 6
+    steps = DISCRIMINANT_STEPS
 
 
 class ComponentLessonPage(LessonPage):
-    steps, default_person_count = COMPONENT_STEPS, 10
+    steps = COMPONENT_STEPS

@@ -1,20 +1,36 @@
 """One step of a lesson, laid out as a slide."""
 
+import threading
+from functools import lru_cache
 from itertools import zip_longest
 
+import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QSlider, QWidget
+lazy from matplotlib import font_manager, mathtext
 
 from workbench.explanation.steps import Step, StepResult
 from workbench.gui import theme
 from workbench.gui.overrides import guard_override
-from workbench.gui.pages.how_it_works.equation_view import EquationView, render_equation
 from workbench.gui.plots.figure_view import FigureView
 from workbench.gui.widgets.controls import ElidedLabel, create_button, create_label, describe_widget
+from workbench.gui.widgets.images import ImageView
 from workbench.gui.widgets.layout import Card, create_column, create_panel, create_row
+from workbench.utils.arrays import Array
 
 _FRAME_INTERVAL_MS = 220
+_EM_PIXELS, _EQUATION_HEIGHT = 40, 104  # One height gives all equations one font size.
+_parser_lock = threading.Lock()  # All mathtext parsers share one grammar object.
+
+
+@lru_cache(maxsize=64)
+def render_equation(equation: str) -> Array:
+    """Return the uint8 opacity of `equation`. The first call is slow, so make it in a job."""
+    font = font_manager.FontProperties(size=_EM_PIXELS, math_fontfamily="cm")
+    with _parser_lock:
+        opacity = np.array(mathtext.MathTextParser("agg").parse(f"${equation}$", 72, font).image)
+    return np.pad(opacity, [(max(_EQUATION_HEIGHT - len(opacity), 0) // 2,), (0,)])
 
 
 class StepView(QWidget):
@@ -27,11 +43,10 @@ class StepView(QWidget):
         self._observation = describe_widget(create_label(role="muted", wrap=True), "Observation")
         self._reference = ElidedLabel(role="caption")
         self._reference.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self._equation = describe_widget(EquationView(), "Equation")
-        source = create_column(self._equation, self._reference, grow=self._equation, spacing=0)
+        self._equation = ImageView("Equation", None)
         header = create_row(spacing=20)
         header.addWidget(self._text, 4)
-        header.addWidget(Card("", source), 3)
+        header.addWidget(Card("", create_column(self._equation, self._reference, spacing=0)), 3)
         self.figure_views = [FigureView(f"Figure {number}") for number in (1, 2, 3)]
         figures = create_panel(create_row(*self.figure_views))
 
@@ -52,11 +67,13 @@ class StepView(QWidget):
         self._text.setText(step.text)
         self._reference.setText(step.reference)
         self._observation.setText(result.observation if result and not status else status)
+        opacity = render_equation(step.equation) if result else np.zeros((1, 1), np.uint8)
+        colors = np.full((*opacity.shape, 3), theme.get_color("text").getRgb()[:3], np.uint8)
+        self._equation.set_pixels(np.dstack([colors, opacity]))
+        self._equation.setAccessibleDescription(step.equation)
+        self._equation.setFixedHeight(round(3.4 * self.fontMetrics().height()))
         if result is None or result is not self.result:
             self.result = result
-            self._equation.opacity = render_equation(step.equation) if result else None
-            self._equation.setAccessibleDescription(step.equation)
-            self._equation.update()
             self._set_playing(False)
             frame_count = len(result.frames) if result else 0
             self._player.setVisible(frame_count > 0)

@@ -1,22 +1,29 @@
-"""Computed cases in which one method fails and its successor does not."""
+"""The steps that compare methods: cases in which one of them fails, and their feature spaces."""
 
+from dataclasses import replace
+
+import cv2
 import numpy as np
 
 from workbench.explanation.examples import LessonInput, select_examples
 from workbench.explanation.steps import StepResult
+from workbench.feature_space.projection import ProjectionSettings, project_trial
 from workbench.recognition.equivalence import create_paper_recipe
 from workbench.recognition.recipe import Recipe
-from workbench.reporting.report import Chart, Panels, Series
-from workbench.reporting.styles import NEUTRAL_STYLE, Style, get_method_styles, get_person_style
+from workbench.recognition.training.fit import fit_model
+from workbench.recognition.trial import score_model
+from workbench.reporting.report import Chart, Montage, Panels, Series
+from workbench.reporting.styles import NEUTRAL_STYLE, PERSON_COLORS, Style, get_method_styles
 from workbench.utils import progress
 from workbench.utils.arrays import Array, compute_class_means, compute_distances
 from workbench.utils.errors import WorkbenchError
+from workbench.utils.text import format_count
 
 _MAX_PERSON_COUNT = 40
-_IMAGE_WIDTHS = 4, 6, 8, 10, 11, 12, 13, 15, 18, 23, 32, 46
-_RING_COUNT, _RING_SIZE, _GRID_SIZE = 3, 40, 44
+_IMAGE_WIDTHS = 2, 3, 4, 6, 8, 10, 11, 12, 13, 15, 18, 23, 32, 46
+_RING_COUNT, _RING_SIZE, _GRID_SIZE = 3, 40, 320
 _SEED_COUNT, _OBSERVATION_COUNT = 20, 1000
-MAX_SEPARATED_DISTANCE = 0.1
+_MAX_SEPARATED_DISTANCE = 0.1
 
 
 def explain_null_space(inputs: LessonInput) -> StepResult:
@@ -26,7 +33,8 @@ def explain_null_space(inputs: LessonInput) -> StepResult:
         raise WorkbenchError("This step holds out images; it needs 3 distinct ones of a person.")
     recipes = {m: create_paper_recipe(Recipe(), m) for m in ("dcv", "kpca-lda", "kdcv")}
     labels, expected = examples.training_labels, examples.dataset.labels[examples.test]
-    sizes, rows = [(width, round(width * 56 / 46)) for width in _IMAGE_WIDTHS], []
+    rank, rows = len(labels) - len(examples.people), []
+    sizes = [(w, round(w * 56 / 46)) for w in _IMAGE_WIDTHS if w * w >= rank / 10]
     for size in sizes:
         progress.check_cancelled()
         pixels = examples.extract_pixels(size)
@@ -39,16 +47,11 @@ def explain_null_space(inputs: LessonInput) -> StepResult:
     styles, counts = [NEUTRAL_STYLE, *get_method_styles(list(recipes))], np.prod(sizes, axis=1)
     curves = zip(titles, np.transpose(rows), styles, strict=True)
     series = [Series(title, counts, accuracies, style) for title, accuracies, style in curves]
-    rank = len(labels) - len(examples.people)
     axis_labels, marker = ("Pixels per image", "Accuracy (%)"), (f"M − C = {rank}", rank)
     chart = Chart("Accuracy as the images shrink", *axis_labels, series, "log", marker=marker)
-    observation = " ".join(
-        f"At {counts[index]:,} pixels: "
-        + ", ".join(f"{each.label} {each.y[index]:.0f}%" for each in series)
-        + "."
-        for index in (-1, np.abs(counts - rank).argmin())
-    )
-    observation += " With no null space, the solver adds a ridge, and DCV becomes least squares."
+    index = np.abs(counts - rank).argmin()
+    results = ", ".join(f"{each.label} {each.y[index]:.0f}%" for each in series)
+    observation = f"At {counts[index]} pixels: {results}. Below M − C, DCV is only least squares."
     caption = examples.create_caption("Pixels, with the paper's settings: the kernel is (xᵀy + 1)²")
     return StepResult([chart], observation, caption)
 
@@ -60,24 +63,20 @@ def explain_decision_regions(inputs: LessonInput) -> StepResult:
     radii = generator.normal(labels + 0.5, 0.13, angles.shape)
     train, test = np.stack([radii * np.cos(angles), radii * np.sin(angles)], axis=2)
     ticks = np.linspace(-_RING_COUNT, _RING_COUNT, _GRID_SIZE)
-    grid, charts = np.stack(np.meshgrid(ticks, ticks), axis=2).reshape(-1, 2), []
-    for recipe in (inputs.recipes["dcv"], inputs.recipes["kdcv"]):
-        estimator = recipe.create_estimator()
-        estimator.fit(train, labels)
-        regions, series = estimator.predict(grid), []
-        for label in range(_RING_COUNT):
-            style = get_person_style(label)
-            series.append(Series("", *grid[regions == label].T, Style(style.color), "points"))
-            series.append(
-                Series(f"Class {label + 1}", *test[labels == label].T, style, "prototypes")
-            )
-        title = f"{recipe.title}: {(estimator.predict(test) == labels).mean():.0%}"
-        charts.append(Chart(title, "", "", series))
+    grid, images, titles = np.dstack(np.meshgrid(ticks, ticks)).reshape(-1, 2), [], []
+    colors = np.array([list(bytes.fromhex(color[1:])) for color in PERSON_COLORS], np.uint8)
+    for recipe in map(inputs.get_recipe, ("dcv", "kdcv")):
+        estimator = recipe.create_estimator().fit(train, labels)
+        image = 165 + colors[estimator.predict(grid)].reshape(_GRID_SIZE, _GRID_SIZE, 3) // 3
+        for center, label in zip(np.searchsorted(ticks, test).tolist(), labels, strict=True):
+            cv2.circle(image, center, 5, colors[label].tolist(), cv2.FILLED, cv2.LINE_AA)
+        images.append(image)
+        titles.append(f"{recipe.title}: {(estimator.predict(test) == labels).mean():.0%} correct")
     return StepResult(
-        [Panels("Decision regions, with the held-out accuracy", charts)],
-        "Large marks are held-out points. Small dots have the colour of the predicted class.",
-        f"Planted data: {_RING_COUNT} rings of {_RING_SIZE} training and {_RING_SIZE} held-out "
-        "points. DCV and KDCV have the parameters of the recipe list.",
+        [Montage("Decision regions", images, titles, len(images))],
+        "The dots are held-out points, and the background has the colour of the predicted class.",
+        f"Planted data: {_RING_COUNT} rings of {_RING_SIZE} training points. DCV and KDCV have the "
+        "parameters of the recipe list.",
     )
 
 
@@ -97,13 +96,11 @@ def explain_separation(methods: tuple[str, ...], beta: float, inputs: LessonInpu
         sources = (sources - sources.mean(axis=1)[:, None]) / sources.std(axis=1)[:, None]
         mixtures = generator.normal(size=(2, 2)) @ sources
         for method in methods:
-            recipe = inputs.recipes[method].changed(seed=seed, n_components=2, n_selected=None)
+            recipe = inputs.get_recipe(method).changed(seed=seed, n_components=2)
             # With a callback, a fit that does not converge gives no warning.
             estimator = recipe.create_estimator().fit(mixtures, [0, 1], lambda _: None)
-            estimates |= {
-                "Whitened": estimator.principal_axes_,
-                recipe.title: estimator.components_,
-            }
+            estimates["Whitened"] = estimator.principal_axes_
+            estimates[recipe.title] = estimator.components_
         for title, estimate in estimates.items():
             distances.setdefault(title, []).append(compute_amari_distance(estimate @ sources.T))
     scale, styles = np.sqrt(_OBSERVATION_COUNT), [NEUTRAL_STYLE, *get_method_styles(methods)]
@@ -113,12 +110,37 @@ def explain_separation(methods: tuple[str, ...], beta: float, inputs: LessonInpu
         points = Series("", *(scale * estimates[title]), Style(style.color), "points")
         charts.append(Chart(f"{title}: {values[-1]:.2f}", "", "", [points]))
         series.append(Series(title, np.arange(_SEED_COUNT) + 1, np.array(values), style, "points"))
-        counts.append(f"{title} {np.less(values, MAX_SEPARATED_DISTANCE).sum()}")
+        counts.append(f"{title} {np.less(values, _MAX_SEPARATED_DISTANCE).sum()}")
     summary = Chart("Every mixture", "Mixture", "Amari distance", series, y_limits=(-0.04, 1.04))
     return StepResult(
         [Panels("The last mixture", charts), summary],
-        f"Mixtures separated (distance below {MAX_SEPARATED_DISTANCE}), of {_SEED_COUNT}: "
+        f"Mixtures separated (distance below {_MAX_SEPARATED_DISTANCE}), of {_SEED_COUNT}: "
         f"{', '.join(counts)}. This shows a difference on planted sources, not on faces.",
         f"Planted data: two Beta(1, {beta:g}) sources of {_OBSERVATION_COUNT:,} values. The "
         "methods have the parameters of the recipe list.",
+    )
+
+
+def compare_spaces(methods: tuple[str, ...], inputs: LessonInput) -> StepResult:
+    """Plot the best plane of each space, aligned with that of the input, which `methods` share."""
+    examples, cache, dataset = inputs.examples, inputs.cache, inputs.examples.dataset
+    models = [fit_model(dataset, inputs.get_recipe(m), examples.train, cache) for m in methods]
+    trials = [score_model(model, dataset, examples.test, cache) for model in models]
+    settings = ProjectionSettings(includes_training=True)
+    before = project_trial(trials[0], None, settings, "input", cache=cache)
+    # No method decides in the input space, so it shows no errors.
+    labels = np.where(before.is_training, -1, before.labels)
+    projections = {"Input": replace(before, predicted_labels=labels)}
+    for trial in trials:
+        title = trial.recipe.title + (f": {trial.accuracy:.0f}%" if len(trial.rows) else "")
+        projections[title] = project_trial(trial, None, settings, "method", before, cache)
+    styles, charts = np.array([inputs.styles[name] for name in examples.people]), []
+    for title, projection in projections.items():
+        fidelity = "".join(projection.describe_fidelity()[:1])
+        charts.append(replace(projection.create_chart(title, styles), x_label=fidelity, y_label=""))
+    return StepResult(
+        [Panels("The best plane of each space, with the held-out accuracy", charts)],
+        "Hollow marks are training images, large marks prototypes, and filled marks held out. "
+        f"{trials[-1].recipe.title} has {format_count(trials[-1].features.shape[1], 'feature')}.",
+        examples.create_caption(*(model.recipe for model in models)),
     )
