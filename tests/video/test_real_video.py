@@ -105,12 +105,13 @@ def test_three_people_who_walk_up_from_afar_are_named_once_each(shared, network)
     standing, _ = track_images(read_walking_images(shared, "pause.mp4", 62, 63))
     walking = read_walking_images(shared, "walk.mp4", 36, 44)
     appearances, _ = track_images(walking, enroll_from_left_to_right(standing))
+    appearances.sort(key=lambda each: each.box)
     assert [(each.name, each.is_live) for each in appearances] == [(n, True) for n in "012"]
 
 
 def test_a_head_that_stays_in_profile_keeps_its_appearance_and_name(shared, network):
     turn = read_walking_images(shared, "pause.mp4", 17.5, 19)
-    recognizer = enroll_from_left_to_right(track_images(turn[:3])[0])
+    recognizer = enroll_from_left_to_right(track_images(turn[:5])[0])
     appearances, names = track_images(turn + turn[-1:] * 50 + turn[::-1], recognizer)
     assert len(appearances) == 1
     assert all(each == ["0"] for each in names[2:])

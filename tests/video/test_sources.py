@@ -140,6 +140,24 @@ def test_the_url_of_a_file_reads_and_seeks_as_the_file(tmp_path, monkeypatch, na
         capture.release()
 
 
+@pytest.mark.parametrize(
+    ("name", "is_live"), [("a.ts", True), ("live.m3u8", True), ("recorded.m3u8", False)]
+)
+def test_a_stream_of_unknown_length_is_live(tmp_path, monkeypatch, name, is_live):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:2,\na.ts\n"
+    bodies = {
+        "/a.ts": write_ramp_video(tmp_path / "a.ts", "mpg2").read_bytes(),
+        "/live.m3u8": playlist + b"#EXTINF:2,\na.ts\n" * 3,
+        "/recorded.m3u8": playlist + b"#EXT-X-ENDLIST\n",
+    }
+    with serve_http(lambda request: send_response(request, 200, bodies[request.path])) as server:
+        source = NetworkStream(f"http://{server.address}/{name}")
+        capture = source.open()
+        assert (source.is_live, capture.read() is not None) == (is_live, True)
+        capture.release()
+
+
 @pytest.mark.parametrize("text", ["nothing", ""])
 def test_a_file_that_is_not_a_video_is_reported(start_reader, tmp_path, text):
     (tmp_path / "a.mp4").write_text(text)

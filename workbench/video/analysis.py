@@ -21,10 +21,7 @@ from workbench.video.samples import (
     select_samples,
 )
 from workbench.video.sources import Frame, FrameSource, VideoFile
-from workbench.video.tracking import (
-    CONFIRMATION_SAMPLE_COUNT,
-    TrackedFace,
-)
+from workbench.video.tracking import CONFIRMATION_SAMPLE_COUNT, TrackedFace
 
 
 def read_frames(video: FrameSource) -> Generator[Frame]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,20 +17,13 @@ from workbench.recognition.open_set.similarity import SimilarityModel
 from workbench.recognition.recognizer import Identification
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
-from workbench.video.samples import (
-    SCORED_SAMPLE_COUNT,
-    FaceSample,
-    compute_descriptor,
-    compute_link_margins,
-)
+from workbench.video.samples import FaceSample, compute_descriptor, compute_link_margins
 from workbench.video.sources import FrameSource
 from workbench.video.tracking import TrackedFace
 
 MAX_APPEARANCE_COUNT = 20_000
 MAX_APPEARANCES_WITH_SAMPLES = 80
 MIN_UNKNOWN_DURATION = 0.25
-
-_MAX_APPEARANCES_WITH_ALL_SAMPLES = 12
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -215,11 +209,8 @@ class AppearanceLog:
         self._appearances[track_id] = appearance = replace(appearance, start=face.start, end=time)
         self._open_faces[track_id] = face
         self.revision += 1
-        if previous and (previous.sample, previous.identification, previous.concurrent_ids) == (
-            face.sample,
-            face.identification,
-            face.concurrent_ids,
-        ):
+        get_state = attrgetter("sample", "identification", "concurrent_ids")
+        if previous and get_state(previous) == get_state(face):
             return
         for merged_id in face.merged_ids - appearance.merged_ids:
             if merged := self._remove_appearance(merged_id):
@@ -266,16 +257,11 @@ class AppearanceLog:
 
     def _evict_old_entries(self) -> None:
         finished = [self._appearances[track_id] for track_id in self._ids_with_samples]
-        older = finished[:-_MAX_APPEARANCES_WITH_ALL_SAMPLES]
-        for appearance in older[-1:]:
-            samples = appearance.samples[:SCORED_SAMPLE_COUNT]
-            self._appearances[appearance.track_id] = replace(appearance, samples=samples)
         if len(finished) > MAX_APPEARANCES_WITH_SAMPLES:
             # A group's only face is evicted last: without it nobody could name the group.
             group_ids = [appearance.group_id for appearance in finished]
-            evicted = min(
-                older, key=lambda each: not each.name and group_ids.count(each.group_id) == 1
-            )
+            older = finished[: len(finished) // 2]
+            evicted = min(older, key=lambda a: not a.name and group_ids.count(a.group_id) == 1)
             del self._ids_with_samples[evicted.track_id]
             self._appearances[evicted.track_id] = replace(evicted, samples=())
         while self._max_count and len(self._appearances) > self._max_count:

@@ -104,5 +104,5 @@ class TemplateMatcher:
             region, (_TEMPLATE_SIZE + 4,) * 2, (peak[0] + middle, peak[1] + middle)
         )
         correlations = cv2.matchTemplate(neighborhood, self._keyframe, cv2.TM_CCOEFF_NORMED)
-        self.has_changed = correlations.max() < _MIN_KEYFRAME_CORRELATION
+        self.has_changed = float(correlations.max()) < _MIN_KEYFRAME_CORRELATION
         return offset

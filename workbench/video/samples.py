@@ -9,6 +9,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,14 +18,14 @@ from workbench.detection.detectors import MIN_FACE_SIZE, Detection
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.open_set.similarity import SimilarityModel
-from workbench.recognition.recognizer import Identification, Recognizer, clip_box
+from workbench.recognition.recognizer import Identification, MatchScores, Recognizer, clip_box
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 
 MAX_SAMPLE_COUNT = 10
-SCORED_SAMPLE_COUNT = 5
 GOOD_QUALITY = 0.5
 
+_SCORED_SAMPLE_COUNT = 5
 _FACE_CENTER = slice(36, 100), slice(18, 74)  # The eyes, nose and mouth of a portrait.
 _MIN_GOOD_WIDTH, _PORTRAIT_FACE_WIDTH = 48, 80
 _MIN_BRIGHTNESS, _MAX_BRIGHTNESS = 45, 230
@@ -128,8 +129,8 @@ def select_samples(
     return tuple(samples[index] for index in selected)
 
 
-def _average_by_quality(values: Sequence[Array], samples: Sequence[FaceSample]) -> Array:
-    return np.average(values, 0, [sample.quality for sample in samples]).astype(np.float32)
+def _average_by_quality(values: Any, samples: Sequence[FaceSample]) -> Array:
+    return np.average(values, 0, np.array([sample.quality for sample in samples], np.float32))
 
 
 def compute_descriptor(samples: Sequence[FaceSample]) -> Array:
@@ -167,13 +168,10 @@ def identify_samples(
 
     Hysteresis: `current_name` is kept down to one impostor deviation below the threshold.
     """
-    samples = samples[:SCORED_SAMPLE_COUNT]
+    samples = samples[:_SCORED_SAMPLE_COUNT]
     all_scores = recognizer.score_faces([sample.face for sample in samples], cache)
-    mean_scores = replace(
-        all_scores[0],
-        ranking=_average_by_quality([each.ranking for each in all_scores], samples),
-        scores=_average_by_quality([each.scores for each in all_scores], samples),
-    )
+    ranking, scores = _average_by_quality([(s.ranking, s.scores) for s in all_scores], samples)
+    mean_scores = MatchScores(ranking, scores)
     face, box = samples[0].face, samples[0].box
     deviation = recognizer.verifier.similarity.deviation
     kept = recognizer.identify_face(mean_scores, face, box, deviation)

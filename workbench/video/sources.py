@@ -209,7 +209,7 @@ class NetworkStream(FrameSource):
                 container = resources.enter_context(open_container(url, options=_RTSP_OPTIONS))
                 if container.format.name == "hls":
                     self.is_live = not container.duration
-                elif container.format.name not in ("rtsp", "mpjpeg") and container.size > 0:
+                elif container.format.name not in ("rtsp", "mpjpeg") and (container.size or 0) > 0:
                     # Decoding a file needs seeks, which a server without range requests lacks.
                     self.is_live = False
                     resources.close()
