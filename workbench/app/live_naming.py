@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from workbench.app.events import Event
 from workbench.app.jobs import JobScope
 from workbench.app.live import LiveController
-from workbench.app.state import AppState
+from workbench.app.state import AppState, Records
 from workbench.attendance.register import REVIEWS, SIGHTINGS, Review, Verdict
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.names import normalize_name
 from workbench.detection.aligner import FaceAligner
 from workbench.detection.face import Face
+from workbench.features.cache import FeatureCache
+from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer
-from workbench.storage.workspace import Section
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.text import format_count
 from workbench.video.analysis import find_person_samples
@@ -25,7 +25,7 @@ from workbench.video.appearances import Appearance, Correction
 from workbench.video.corrections import find_conflicting_name, find_mistaken_rows
 from workbench.video.enrollment import GuidedEnrollment
 from workbench.video.pipeline import create_aligner
-from workbench.video.samples import FaceSample, create_burst, select_samples
+from workbench.video.samples import FaceSample, create_burst, identify_samples, select_samples
 from workbench.video.sources import VideoFile
 
 _SCAN_JOB = "live-scan"
@@ -58,13 +58,43 @@ class Question:
 
 @dataclass(frozen=True)
 class _NameChange:
-    """What to enrol as `name`; None only takes the current name off `appearances`."""
+    """What to enrol as `name`; None only takes the current name off `appearances`.
+
+    `mistaken_digests` are the faces that an earlier mistake enrolled, and `other_name` is somebody
+    else whom `samples` match.
+    """
 
     name: str | None
     appearances: Sequence[Appearance]
     samples: Sequence[FaceSample] = ()
     faces: Sequence[Face] = ()
     mistaken_digests: frozenset[str] = frozenset()
+    other_name: str | None = None
+
+
+def _find_conflicts(
+    change: _NameChange,
+    group: Dataset,
+    recipe: Recipe,
+    previous: Recognizer | None,
+    cache: FeatureCache,
+) -> _NameChange:
+    def get_recognizer(dataset: Dataset) -> Recognizer:
+        if previous and previous.dataset is dataset:
+            return previous
+        return Recognizer(dataset, recipe, cache=cache, previous=previous)
+
+    # A mistake among many right samples may be too diluted to give this face the wrong name.
+    nearest_name, other_name, samples = None, None, change.samples
+    if samples:
+        nearest_name = identify_samples(get_recognizer(group), samples, cache).matches[0][0]
+    named = [replace(each, name=each.name or nearest_name) for each in change.appearances]
+    rows = find_mistaken_rows(group, [each for each in named if each.name != change.name], cache)
+    if change.name and samples and len(rows) < len(group):
+        recognizer = get_recognizer(group.remove_rows(rows) if rows else group)
+        other_name = find_conflicting_name(recognizer, samples, change.name, cache)
+    digests = frozenset(group.faces[row].digest for row in rows)
+    return replace(change, mistaken_digests=digests, other_name=other_name)
 
 
 def get_suggestion(appearances: Sequence[Appearance]) -> str | None:
@@ -236,39 +266,25 @@ class NamingController:
         ]
 
     def _check_change(self, change: _NameChange) -> None:
-        """Find what an earlier mistake enrolled and whom else the face matches, then go on."""
-        group, state, recipe = self._get_target_dataset(), self.state, self.state.recipe
-        recognizer, name = self.live.recognizer, change.name
+        group, state = self._get_target_dataset(), self.state
         if group is None or group.is_sample:
-            self._question_change(change, None)
+            self._question_change(change)
             return
-
-        def find_conflicts() -> tuple[_NameChange, str | None]:
-            misnamed = [each for each in change.appearances if each.name not in (None, name)]
-            rows = find_mistaken_rows(group, misnamed, state.cache) if misnamed else []
-            digests, other_name = frozenset(group.faces[row].digest for row in rows), None
-            if name and change.samples and len(rows) < len(group):
-                others, judge = group.remove_rows(rows) if rows else group, recognizer
-                if judge is None or judge.dataset is not others:
-                    judge = Recognizer(others, recipe, cache=state.cache, previous=recognizer)
-                other_name = find_conflicting_name(judge, change.samples, name, state.cache)
-            return replace(change, mistaken_digests=digests), other_name
-
         state.jobs.submit(
             f"live-name {id(change)}",
-            find_conflicts,
-            lambda result: self._question_change(*result),
+            partial(_find_conflicts, change, group, state.recipe, state.recognizer, state.cache),
+            self._question_change,
             scope=JobScope.WRITE,  # Quitting must not drop a name that has been typed.
         )
 
-    def _question_change(self, change: _NameChange, other_name: str | None) -> None:
+    def _question_change(self, change: _NameChange) -> None:
         def restore_samples() -> None:
             if not self.is_enrolling:
                 self.selection = Selection(next((a.track_id for a in change.appearances), None))
                 self._source_name = change.faces[0].source
                 self._review_samples(tuple(change.samples))
 
-        doubts = [f"This face matches {other_name}."] if other_name else []
+        doubts = [f"This face matches {change.other_name}."] if change.other_name else []
         if change.faces and any(each.is_possible_photo for each in change.appearances):
             doubts.append("This may be a photo or a screen.")
         if not doubts:
@@ -276,27 +292,25 @@ class NamingController:
             return
         choices: dict[str, Callable[[], object]] = {
             f"Enrol as {name}": partial(self._apply_change, replace(change, name=name))
-            for name in filter(None, (other_name, change.name))
+            for name in filter(None, (change.other_name, change.name))
         }
         self.question_asked.emit(Question(" ".join(doubts), choices, restore_samples))
 
     def _apply_change(self, change: _NameChange) -> None:
-        state, name = self.state, change.name
-        group = self._get_target_dataset() if name else self.live.group
+        name, group = change.name, self._get_target_dataset() if change.name else self.live.group
         aligner = FaceAligner(group.alignment) if group else create_aligner()
-        faces = [aligner.realign_face(face) for face in change.faces]
         digests = [face.digest for face in group.faces] if group else []
         rows = [row for row, digest in enumerate(digests) if digest in change.mistaken_digests]
-        if not (rows and any(each.is_assigned for each in change.appearances)):
-            track_ids = [each.track_id for each in change.appearances]
-            self.live.log.link_enrolled_faces(track_ids, [face.digest for face in faces])
-            faces = [face for face in faces if face.digest not in digests]
-        else:
-            faces = []  # The samples of the mistake are these, and move to the right name.
+        # The samples of a mistake on this very appearance only move to the right name.
+        is_move = rows and any(each.is_assigned for each in change.appearances)
+        faces = [] if is_move else list(map(aligner.realign_face, change.faces))
+        track_ids = [each.track_id for each in change.appearances]
+        self.live.log.link_enrolled_faces(track_ids, [face.digest for face in faces])
+        faces = [face for face in faces if face.digest not in digests]
         description = f"Enrol {format_count(len(faces) + len(rows), 'sample')} of {name}"
         if group is None:
             if name:
-                state.add_faces(faces, [name] * len(faces), description, aligner.config)
+                self.state.add_faces(faces, [name] * len(faces), description, aligner.config)
             return
         if name:
             group = group.relabel_rows(rows, name).add_faces(faces, [name] * len(faces))
@@ -305,9 +319,9 @@ class NamingController:
         else:
             group, description = group.remove_rows(rows) if rows else group, "Not this person"
         records = self._correct_records(change, group)
-        state.apply_edit(group, description, save=True, records=records)
+        self.state.apply_edit(group, description, save=True, records=records)
 
-    def _correct_records(self, change: _NameChange, group: Dataset) -> dict[Section[Any], Any]:
+    def _correct_records(self, change: _NameChange, group: Dataset) -> Records:
         """Keep the old name off these appearances, and move the attendance of a mistake."""
         name, spans = change.name, list(map(self.live.collector.get_span, change.appearances))
         kept_reviews = [

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from workbench.app.events import Event
-from workbench.app.state import AppState
+from workbench.app.state import AppState, Records
 from workbench.attendance import register
 from workbench.attendance.register import (
     MANUAL_MARKS,
@@ -92,7 +92,7 @@ class RegisterController:
     def delete_meeting(self, meeting: Meeting) -> None:
         state = self._state
         assert state.dataset is not None
-        records = {
+        records: Records = {
             MEETINGS: [each for each in state.get_records(MEETINGS) if each.id != meeting.id],
             SIGHTINGS: [s for s in state.get_records(SIGHTINGS) if s.meeting_id != meeting.id],
             MANUAL_MARKS: [m for m in state.get_records(MANUAL_MARKS) if m.id != meeting.id],

@@ -65,7 +65,8 @@ class SightingCollector:
 
     def get_span(self, appearance: Appearance) -> Span:
         source_id = self._get_source_id(appearance.source)
-        return Span(source_id, appearance.start, appearance.end, appearance.box)
+        left, top, width, height = appearance.box
+        return Span(source_id, appearance.start, appearance.end, (left, top, width, height))
 
     def apply_reviews(self, reviews: Sequence[Review]) -> bool:
         """Make the log's corrections those of `reviews`, and return whether any changed."""

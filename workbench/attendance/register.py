@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from workbench.datasets.names import MAX_NAME_LENGTH, normalize_name
-from workbench.detection.detectors import compute_iou
+from workbench.detection.detectors import Box, compute_iou
 from workbench.storage.workspace import Section, create_record_id
 from workbench.utils.errors import WorkbenchError
 
@@ -35,7 +35,7 @@ class Span:
     source_id: str
     start: float
     end: float
-    box: tuple[int, ...]
+    box: Box
 
     def overlaps(self, other: Span) -> bool:
         return (
