@@ -55,7 +55,7 @@ def model(tmp_path):
 
 def export_rows(ui, entry, path):
     ui.show_page("register")
-    ui.queue_answers(path)
+    ui.queue_answers(path, *["Yes"] * path.exists())  # Qt asks before it replaces a file.
     ui.trigger_menu("Export", entry)
     with path.open(encoding="utf-8-sig") as stream:
         return list(csv.reader(stream))
