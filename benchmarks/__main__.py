@@ -23,9 +23,6 @@ def print_section(section):
 
     models_directory = SHARED_DIRECTORY / "models"
     os.environ.setdefault("FACE_WORKBENCH_MODELS", str(models_directory))
-    os.environ.setdefault(
-        "FACE_WORKBENCH_EMBEDDING_MODEL", str(models_directory / "mobilefacenet.onnx")
-    )
     liveness_model = models_directory / "minifasnet_v2.onnx"
     os.environ.setdefault("FACE_WORKBENCH_LIVENESS_MODEL", str(liveness_model))
     os.environ.setdefault("QT_QPA_PLATFORM", "xcb" if "DISPLAY" in os.environ else "offscreen")

@@ -1,89 +1,107 @@
 """Open-set identification: some people are enrolled, and everyone else is a stranger.
 
 Each cell is the per cent of genuine images named rightly, and of strangers' images named at all.
-The people are the held-out half of each database, except where 79 are enrolled.
+The peer's best threshold is the lowest that names 1% of that row's strangers, found with hindsight.
 """
 
-import os
+from dataclasses import replace
 from functools import cache, partial
-from unittest import mock
 
 import numpy as np
 
 from benchmarks.inputs import SCRATCH_DIRECTORY, SHARED_DIRECTORY, TITLES, load_database
+from scripts.sface_background import align_central_face, compute_centroids
 from testkit import open_set
 from workbench import load_dataset
 from workbench.features.cache import FeatureCache
-from workbench.features.embedding import EMBEDDING_MODEL_VARIABLE
-from workbench.recognition.resolution import get_dataset_similarity_model
+from workbench.recognition.open_set.similarity import get_gabor_model, get_similarity_model
+from workbench.utils.parallel import map_parallel
 
-IMAGE_COUNTS = (1, 2, 5, 8)
-STRANGER_COUNT = 500
+DATA_DIRECTORY = SHARED_DIRECTORY / "data"
+PEER_HEADINGS = f"Nearest neighbour at {open_set.PEER_THRESHOLD}", "At its best threshold"
 
 
 @cache
-def load_lfw(with_strangers=False):
-    """Return LFW's people with ten photos, optionally with some who have one."""
-    source, directory = SHARED_DIRECTORY / "data" / "lfw", SCRATCH_DIRECTORY / "lfw-ten"
-    if not with_strangers:
-        return load_dataset(open_set.link_people(source, directory, 10))
-    directory = SCRATCH_DIRECTORY / "lfw-one"
-    strangers = load_dataset(open_set.link_people(source, directory, 1, 2, STRANGER_COUNT))
-    return load_lfw().add_faces(strangers.faces, strangers.names)
+def load_lfw():
+    """Return LFW's people with ten photos."""
+    directory = SCRATCH_DIRECTORY / "lfw-ten"
+    return load_dataset(open_set.link_people(DATA_DIRECTORY / "lfw", directory, 10))
 
 
-def get_gabor_model(dataset):
-    variables = {EMBEDDING_MODEL_VARIABLE: "", "HF_HUB_OFFLINE": "1"}
-    with mock.patch.dict(os.environ, variables):
-        return get_dataset_similarity_model(dataset)
+def format_rates(all_scores, threshold=0):
+    genuine, strangers = open_set.compute_named_rates(all_scores, threshold)
+    return f"{strangers:.2f}" if np.isnan(genuine) else f"{genuine:.1f} / {strangers:.2f}"
 
 
-def create_rows(title, identifiers, labels, groups, person_counts):
-    for person_count in person_counts:
-        repeats = max(10, 200 // person_count)
-        for name, identify_rows in identifiers.items():
-            rates = (
-                open_set.measure_open_set(identify_rows, labels, groups, person_count, n, repeats)
-                for n in IMAGE_COUNTS
-            )
-            yield title, person_count, name, *(f"{a:.1f} / {b:.2f}" for a, b in rates)
+def format_peer_cells(all_scores):
+    best = np.quantile(all_scores[1], 0.99)
+    cells = format_rates(all_scores, open_set.PEER_THRESHOLD), format_rates(all_scores, best)
+    return cells[0], f"{cells[1]} at {best:.2f}"
 
 
-def create_dataset_rows(title, dataset, person_counts, feature_cache):
-    labels, groups, identifiers = dataset.labels, dataset.groups, {}
-    network = get_dataset_similarity_model(dataset, feature_cache)
-    for similarity in (network, get_gabor_model(dataset)):
-        vectors = similarity.embed_faces(dataset.faces, feature_cache)
-        identifiers[f"Verifier, {similarity.title}"] = partial(
-            open_set.identify_with_verifier, similarity, vectors, labels, groups
+def measure_database(title, dataset, cases, bursts=False):
+    feature_cache, arrays = FeatureCache(), (dataset.labels, dataset.groups)
+    vectors = get_similarity_model().embed_faces(dataset.faces, feature_cache)
+    gabor = get_gabor_model(dataset.alignment)
+    gabor_vectors = gabor.embed_faces(dataset.faces, feature_cache)
+    scorers = (
+        partial(open_set.score_with_recognizer, dataset, feature_cache),
+        partial(open_set.score_with_peer, vectors, dataset.labels),
+        partial(open_set.score_with_verifier, gabor, gabor_vectors, *arrays),
+    )
+    for person_count, image_count in cases:
+        repeats = max(3, min(60, 400 // person_count, 40_000 // len(dataset)))
+        ours, peer, without_network = (
+            open_set.score_enrollments(each, *arrays, person_count, image_count, repeats, bursts)
+            for each in scorers
         )
-    vectors = network.embed_faces(dataset.faces, feature_cache)
-    peer_title = f"Nearest neighbour at {open_set.PEER_THRESHOLD}, {network.title}"
-    identifiers[peer_title] = partial(open_set.identify_with_peer, vectors, labels)
-    return create_rows(title, identifiers, labels, groups, person_counts)
+        cells = format_rates(ours), *format_peer_cells(peer), format_rates(without_network)
+        yield title, f"{person_count} × {image_count}", *cells
+
+
+def measure_groups():
+    """Each half of FairFace is scored with a background that is built from the other half."""
+    records = open_set.read_fairface_labels(DATA_DIRECTORY)
+    paths = [DATA_DIRECTORY / record["file"] for record in records]
+    faces = list(map_parallel(align_central_face, paths, "Finding faces"))
+    records = [record for record, face in zip(records, faces, strict=True) if face]
+    similarity = get_similarity_model()
+    vectors = similarity.embed_faces(list(filter(None, faces)))
+    backgrounds = [
+        replace(similarity.background, centroids=compute_centroids(vectors[start::2]).astype("f4"))
+        for start in (1, 0)
+    ]
+    for field in ("race", "gender", "age"):
+        values = np.array([record[field] for record in records])
+        for value in np.unique(values):
+            ours, peer = [], []
+            for start, background in enumerate(backgrounds):
+                members = vectors[start::2][values[start::2] == value]
+                rows, model = np.arange(len(members)), replace(similarity, background=background)
+                for results, score_rows in (
+                    (ours, partial(open_set.score_with_verifier, model, members, rows, rows)),
+                    (peer, partial(open_set.score_with_peer, members, rows)),
+                ):
+                    results.append(open_set.score_enrollments(score_rows, rows, rows, 20, 1, 50)[1])
+            peer_scores = np.concatenate(peer)
+            yield (
+                f"{field}: {value}",
+                format_rates(([], np.concatenate(ours))),
+                format_rates(([], peer_scores), open_set.PEER_THRESHOLD),
+                f"{np.quantile(peer_scores, 0.99):.2f}",
+            )
 
 
 def run():
-    feature_cache, headings = FeatureCache(), [f"{count} each" for count in IMAGE_COUNTS]
-    lfw = open_set.select_held_out_half(load_lfw())
-    yield "Database", "People", "Default recipe", *headings
-    identifiers = {"Recognizer": partial(open_set.identify_with_recognizer, lfw, feature_cache)}
-    yield from create_rows("LFW", identifiers, lfw.labels, lfw.groups, [20])
-    yield ()
-    yield "Database", "People", "Decision", *headings
-    yield from create_dataset_rows("LFW", lfw, (1, 5, 20), feature_cache)
-    yield from create_dataset_rows("LFW", load_lfw(with_strangers=True), [79], feature_cache)
-    for name in ("gt", "yale", "yaleb"):
+    yield "Database", "People × images", "Default", *PEER_HEADINGS, "No network"
+    lfw = open_set.select_held_out_half(load_database("lfw"))
+    yield from measure_database("LFW", lfw, [(20, 1), (20, 5), (200, 2)])
+    for name in ("gt", "yaleb"):
         dataset = open_set.select_held_out_half(load_database(name))
-        yield from create_dataset_rows(TITLES[name], dataset, (1, 5), feature_cache)
-    path = SHARED_DIRECTORY / "data" / "dlib-embeddings.npz"
-    similarity, all_vectors, all_labels = open_set.load_dlib_vectors(path)
-    for is_included, person_counts in ((all_labels % 2 == 1, (1, 5, 20)), (all_labels >= 0, [79])):
-        vectors, labels = all_vectors[is_included], all_labels[is_included]
-        groups = np.arange(len(labels))
-        identify_rows = partial(
-            open_set.identify_with_verifier, similarity, vectors, labels, groups
-        )
-        yield from create_rows(
-            "LFW", {"Verifier, dlib": identify_rows}, labels, groups, person_counts
-        )
+        yield from measure_database(TITLES[name], dataset, [(5, 1), (5, 5)])
+    for title, name in (("NUAA, other days", "nuaa/live"), ("Lookalikes, other clips", "video")):
+        dataset = open_set.load_clip_frames(DATA_DIRECTORY / name, 12)
+        yield from measure_database(title, dataset, [(3, 1), (3, 12)], bursts=True)
+    yield ()
+    yield "FairFace group, 20 × 1", "Default", PEER_HEADINGS[0], "Its best threshold"
+    yield from measure_groups()

@@ -1,11 +1,15 @@
 """Open-set trials and label faults, for tests and benchmarks. Rates are in per cent."""
 
+import csv
 from dataclasses import replace
 
+import av
 import numpy as np
 from natsort import natsorted
 
 from workbench import Recognizer
+from workbench.datasets.dataset import create_empty_dataset
+from workbench.detection.aligner import AlignmentConfig, FaceAligner
 from workbench.recognition.curation.health import check_dataset_health
 from workbench.recognition.open_set.background import NETWORK_THRESHOLD_DEVIATIONS, fit_background
 from workbench.recognition.open_set.decision import OpenSetVerifier
@@ -42,45 +46,78 @@ def load_dlib_vectors(path):
     return SimilarityModel(None, background), vectors[~is_orl], lfw_labels
 
 
-def measure_open_set(identify_rows, labels, groups, person_count, image_count, repeats):
-    """Return the rates of genuine images named rightly, and of strangers' images named at all.
+def score_enrollments(score_rows, labels, groups, person_count, image_count, repeats, bursts=False):
+    """Enrol random people, and return the genuine images' and the strangers' best scores.
 
-    `identify_rows(enrolled_rows)` returns a label or -1 for every row. Only people with more than
-    `image_count` images are enrolled; everyone else is a stranger.
+    `score_rows(enrolled_rows)` returns every row's best label and its score. A genuine image whose
+    best label is wrong scores -inf. Only people with more than `image_count` images are enrolled,
+    if there are any; with `bursts`, from one group each.
     """
     rng, person_rows = np.random.default_rng(0), group_indices(labels)
-    candidates = [rows for rows in person_rows if len(rows) > image_count]
-    is_correct, is_named = [], []
+    candidates = [rows for rows in person_rows if len(rows) > image_count] or person_rows
+    genuine_scores, stranger_scores = [], []
     for _ in range(repeats):
-        chosen = rng.choice(len(candidates), person_count, replace=False)
-        enrolled = np.concatenate([rng.permutation(candidates[i])[:image_count] for i in chosen])
-        predicted, is_known = identify_rows(enrolled), np.isin(labels, labels[enrolled])
+        chosen = [candidates[i] for i in rng.choice(len(candidates), person_count, replace=False)]
+        if bursts:
+            chosen = [rows[groups[rows] == groups[rng.choice(rows)]] for rows in chosen]
+        enrolled = np.concatenate([rng.permutation(rows)[:image_count] for rows in chosen])
+        (predicted, scores), is_known = score_rows(enrolled), np.isin(labels, labels[enrolled])
         is_genuine = is_known & ~np.isin(groups, groups[enrolled])
-        is_correct.append(predicted[is_genuine] == labels[is_genuine])
-        is_named.append(predicted[~is_known] >= 0)
-    return 100 * np.concatenate(is_correct).mean(), 100 * np.concatenate(is_named).mean()
+        genuine_scores.append(np.where(predicted == labels, scores, -np.inf)[is_genuine])
+        stranger_scores.append(scores[~is_known])
+    return np.concatenate(genuine_scores), np.concatenate(stranger_scores)
 
 
-def identify_with_verifier(similarity, vectors, labels, groups, enrolled):
-    """The method can only withhold a name, so this bounds the strangers that any recipe names."""
+def compute_named_rates(all_scores, threshold=0):
+    """Return the rates of genuine images named rightly, and of strangers' images named at all."""
+    return [100 * np.mean(scores > threshold) if len(scores) else np.nan for scores in all_scores]
+
+
+def score_with_verifier(similarity, vectors, labels, groups, enrolled):
+    """Scores are less the threshold. No method can name more strangers than this does."""
     classes, indices = np.unique(labels[enrolled], return_inverse=True)
     verifier = OpenSetVerifier(similarity, vectors[enrolled], indices, groups[enrolled])
     scores = verifier.score_vectors(vectors)
-    return np.where(scores.max(axis=1) > verifier.threshold, classes[scores.argmax(axis=1)], -1)
+    return classes[scores.argmax(axis=1)], scores.max(axis=1) - verifier.threshold
 
 
-def identify_with_peer(vectors, labels, enrolled):
+def score_with_peer(vectors, labels, enrolled):
     cosines = vectors @ vectors[enrolled].T
-    return np.where(cosines.max(axis=1) > PEER_THRESHOLD, labels[enrolled][cosines.argmax(1)], -1)
+    return labels[enrolled][cosines.argmax(axis=1)], cosines.max(axis=1)
 
 
-def identify_with_recognizer(dataset, cache, enrolled):
+def score_with_recognizer(dataset, cache, enrolled):
+    """Scores are less the threshold."""
     recognizer = Recognizer(dataset.select_rows(enrolled), cache=cache)
     indices = {name: index for index, name in enumerate(dataset.people)}
     all_scores = recognizer.score_faces(dataset.faces, cache)
-    return np.array(
-        [indices.get(recognizer.identify_face(s, None, ()).name, -1) for s in all_scores]
-    )
+    matches = [recognizer.identify_face(each, None, ()).matches[0] for each in all_scores]
+    scores = np.array([score for _, score in matches]) - recognizer.threshold
+    return np.array([indices[name] for name, _ in matches]), scores
+
+
+def create_photo_dataset(faces, names):
+    dataset = create_empty_dataset(AlignmentConfig("yunet"), "Faces")
+    return dataset.add_faces(faces, names)
+
+
+def load_clip_frames(directory, frame_count):
+    """Return the largest face of some frames of each person's clips. A clip is one burst."""
+    aligner, faces, names = FaceAligner(AlignmentConfig("yunet")), [], []
+    for path in sorted(directory.glob("*/*.m*")):
+        with av.open(path) as container:
+            frames = list(container.decode(video=0))
+        for index in np.linspace(0, len(frames) - 1, frame_count).astype(int):
+            image = frames[index].to_ndarray(format="rgb24")
+            for found in aligner.detect_faces(image)[:1]:
+                faces.append(aligner.align_face(image, found, burst=str(path)))
+                names.append(path.parent.name)
+    return create_photo_dataset(faces, names)
+
+
+def read_fairface_labels(data_directory):
+    with (data_directory / "fairface-labels.csv").open(encoding="utf-8") as stream:
+        return list(csv.DictReader(stream))
 
 
 def measure_swap_detection(dataset, cache, repeats):

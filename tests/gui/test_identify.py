@@ -7,7 +7,10 @@ from PySide6.QtTest import QTest
 
 from testkit.driver import wait_until
 from testkit.images import create_photo, get_sample_image
+from workbench import Recognizer
+from workbench.app.photo_identification import CORRECTIONS
 from workbench.gui.cluster_dialog import ClusterDialog
+from workbench.storage.model_file import read_model
 
 
 def get_names(ui):
@@ -40,9 +43,27 @@ def test_a_rejected_name_is_withheld_until_it_is_undone(ui, probes):
     ui.click_item("Identifications", 1)
     ui.click_button("Wrong name")
     assert get_names(ui)[:2] == ["Bob", "Unknown"]
-    assert ui.get_items("Closest people")[-1] == "Bob, rejected"
+    assert [each.person for each in ui.state.get_records(CORRECTIONS)] == ["Bob"]
     ui.trigger_menu("Edit", "Undo")
     assert get_names(ui)[:2] == ["Bob", "Bob"]
+
+
+def test_a_rejected_name_is_saved_in_the_model_at_once(ui, probes, dataset_directory, tmp_path):
+    Recognizer(dataset_directory).save(path := tmp_path / "m.fwm")
+    ui.drop_paths(path)
+    ui.drop_paths(*probes)
+    ui.click_button("Wrong name")
+    ui.wait_until_idle()
+    assert [each.person for each in CORRECTIONS.read(read_model(path).workspace)] == ["Bob"]
+
+
+def test_one_click_confirms_a_suggestion(network, ui, tmp_path):
+    create_photo(get_sample_image(1, 5), get_sample_image(1, 6)).save(tmp_path / "twins.png")
+    ui.drop_paths(tmp_path / "twins.png")
+    assert ui.get_key_figures()["Named"] == "1"
+    ui.click_item("Identifications", get_names(ui).index("Is this Bob?"))
+    ui.click_button("Yes, it is")
+    assert ui.state.dataset.people["Bob"] == 5
 
 
 def test_the_results_export_as_a_table_and_as_copies(ui, probes, tmp_path):
@@ -73,7 +94,7 @@ def test_the_verifier_page_follows_the_rate_and_names_no_method(ui):
     ui.wait_until_idle()
     assert ui.state.recipe.false_accept == 0.001
     assert float(ui.get_key_figures()["Threshold"]) > initial
-    assert ui.get_items("Report table") == ["Ann", "Bob", "Cy"]
+    assert ui.get_items("Report table") == ["Genuine", "Impostor"]
     report = page.get_report()
     assert [figure.title for figure in report.figures] == [
         "Verifier scores",

@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fcluster, linkage
-from workbench.recognition.curation.clustering import cluster_faces
 
+from testkit.images import create_photo, get_sample_image
 from testkit.open_set import measure_clusters, measure_swap_detection
+from workbench.app.photo_clusters import cluster_photos
 from workbench.recognition.curation.health import check_dataset_health, check_new_faces
 from workbench.recognition.open_set.linkage import cluster_by_average_linkage
+from workbench.recognition.open_set.similarity import get_similarity_model
 from workbench.utils.arrays import group_indices, normalize_rows
 
 
@@ -95,18 +97,37 @@ def test_gabor_flags_few_right_labels(lfw, feature_cache, no_network):
 
 @given(st.integers(0, 2**16), st.integers(2, 60), st.floats(-0.3, 0.9))
 def test_average_linkage_agrees_with_scipy(seed, count, threshold):
-    vectors = normalize_rows(np.random.default_rng(seed).normal(size=(count, 4)))
-    labels = fcluster(linkage(vectors, "average", "cosine"), 1 - threshold, "distance")
+    rng = np.random.default_rng(seed)
+    vectors, offsets = normalize_rows(rng.normal(size=(count, 4))), rng.uniform(0, 0.2, count)
+    distances = (1 - vectors @ vectors.T + offsets[:, None] + offsets)[np.triu_indices(count, 1)]
+    labels = fcluster(linkage(distances, "average"), 1 - threshold, "distance")
     expected = sorted(rows.tolist() for rows in group_indices(labels))
-    assert sorted(cluster_by_average_linkage(vectors, threshold)) == expected
+    actual = cluster_by_average_linkage(vectors, offsets, np.arange(count), threshold)
+    assert sorted(actual) == expected
 
 
-def test_equal_vectors_form_one_cluster():
-    assert cluster_by_average_linkage(np.eye(2)[[0, 1, 0, 0, 1]], 0.5) == [[0, 2, 3], [1, 4]]
-    assert cluster_faces([]) == []
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=30).map(np.array))
+def test_equal_faces_of_one_photo_are_never_one_person(photos):
+    vectors = np.ones((len(photos), 1))
+    clusters = cluster_by_average_linkage(vectors, np.zeros(len(photos)), photos, 0.5)
+    assert sorted(row for rows in clusters for row in rows) == list(range(len(photos)))
+    assert all(len(set(photos[rows])) == len(rows) for rows in clusters)
+    assert (len(clusters) < len(photos)) == (len(set(photos)) > 1)
 
 
 def test_news_photos_are_clustered_by_person(lfw, feature_cache):
-    precision, recall = measure_clusters(cluster_faces(lfw.faces, feature_cache), lfw.labels)
-    assert precision >= 98
-    assert recall >= 93
+    similarity = get_similarity_model()
+    clusters = similarity.cluster_vectors(similarity.embed_faces(lfw.faces, feature_cache))
+    precision, recall = measure_clusters(clusters, lfw.labels)
+    assert precision >= 99
+    assert recall >= 95
+
+
+def test_faces_that_are_too_small_are_listed_apart(network, tmp_path):
+    photo = create_photo(get_sample_image(0), get_sample_image(1))
+    photo.save(tmp_path / "large.png")
+    photo.reduce(9).save(tmp_path / "small.png")
+    result = cluster_photos([tmp_path])
+    assert [[face.path.name for face in each] for each in result.clusters] == [["large.png"]] * 2
+    assert {face.path.name for face in result.small_faces} == {"small.png"}
+    assert cluster_photos([tmp_path / "small.png"]).clusters == ()

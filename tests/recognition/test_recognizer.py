@@ -8,14 +8,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from sklearn.dummy import DummyClassifier
 
 from testkit.images import create_photo, get_sample_image, write_people
-from workbench import Recipe, Recognizer, WorkbenchError, load_dataset
+from workbench import (
+    Recipe,
+    Recognizer,
+    WorkbenchError,
+    create_dataset,
+    load_dataset,
+    register_method,
+)
 from workbench.datasets import images
+from workbench.datasets.splits import SplitProtocol
 from workbench.features.cache import FeatureCache
 from workbench.methods.registry import METHODS
 from workbench.recognition.recognizer import MatchScores
+from workbench.recognition.resolution import resolve_recipe
 from workbench.recognition.training import memory
+from workbench.recognition.trial import count_named, run_trial
 
 
 def get_names(recognizer, image):
@@ -37,17 +48,66 @@ def test_every_method_names_its_people_and_no_stranger(database, feature_cache, 
     probes = dataset.faces[14::15]
     scores = recognizer.score_faces(probes, feature_cache)
     names = [recognizer.identify_face(each, None, ()).name for each in scores]
-    assert names == [*enrolled.people, *[None] * 15]
+    assert names[5:] == [None] * 15
+    ranked = recognizer.model.score_faces(probes[:5], feature_cache).argmax(axis=1)
+    assert names[:5] == [name if ranked[i] == i else None for i, name in enumerate(enrolled.people)]
+    assert names[:5].count(None) <= (features == "gabor")
 
 
-def test_gabor_compares_a_photo_with_realigned_crops(small_dataset, shared, no_network):
-    recognizer = Recognizer(small_dataset)
-    found = [recognizer.identify(create_photo(get_sample_image(p, 2)))[0] for p in range(6)]
-    assert tuple(each.matches[0][0] for each in found) == recognizer.people
-    assert sum(each.name is not None for each in found) >= 3
-    unaligned = [dataclasses.replace(each.face, landmarks=None) for each in found]
-    unaligned_scores = [each.scores.max() for each in recognizer.score_faces(unaligned)]
-    assert np.mean([each.score for each in found]) > np.mean(unaligned_scores) + 0.05
+@pytest.mark.parametrize("features", ["gabor", "pixels"])
+def test_a_method_that_learned_crops_ranks_detected_faces(sample, shared, no_network, features):
+    dataset = sample.select_rows(row for row in range(150) if row % 10 < 5)
+    recognizer = Recognizer(dataset, Recipe(features=features))
+    found = [recognizer.identify(create_photo(get_sample_image(p, 7)))[0] for p in range(15)]
+    unaligned = recognizer.model.score_faces([each.face for each in found]).argmax(axis=1)
+    correct_count = sum(each.matches[0][0] == f"s{p + 1}" for p, each in enumerate(found))
+    assert correct_count >= max(13, np.sum(unaligned == np.arange(15)))
+
+
+def test_a_random_classifier_names_few_faces(sample, network, feature_cache, request):
+    request.addfinalizer(lambda: METHODS.pop("random"))
+    register_method("random", lambda: DummyClassifier(strategy="stratified"))
+    dataset = sample.select_rows(row for row in range(200) if row % 10 < 3)
+    probes, counts = sample.select_rows(range(9, 200, 10)), {}
+    for method in ("kdcv", "random"):
+        recognizer = Recognizer(dataset, Recipe(method=method), cache=feature_cache)
+        all_scores = recognizer.score_faces(probes.faces, feature_cache)
+        counts[method] = sum(bool(recognizer.identify_face(s, None, ()).name) for s in all_scores)
+    assert counts["random"] <= len(probes) / 4 < 0.9 * len(probes) <= counts["kdcv"]
+
+
+def test_identify_agrees_with_the_test_results(sample, network, feature_cache):
+    dataset, recipe = sample.select_rows(range(100)), Recipe(method="ica", features="pixels")
+    (split,) = SplitProtocol("first", 1).create_splits(dataset)
+    trial = run_trial(dataset, recipe, split, feature_cache)
+    recognizer = Recognizer(dataset.select_rows(split.train), recipe, cache=feature_cache)
+    names = [get_names(recognizer, dataset.faces[row].portrait)[0] for row in split.test]
+    is_named = np.array(names) == np.array(dataset.names)[split.test]
+    assert not trial.is_correct.all()
+    assert not (is_named & ~trial.is_correct).any()
+    assert count_named(trial, feature_cache) == is_named.sum() > 40
+
+
+def test_a_name_goes_to_one_face_of_a_photo(recognizer, network):
+    found = recognizer.identify(create_photo(get_sample_image(2, 3), get_sample_image(2, 6)))
+    worse, better = sorted(found, key=lambda each: each.score)
+    assert (better.name, worse.name, worse.suggestion) == ("s3", None, "s3")
+
+
+def test_a_tiny_face_is_neither_named_nor_enrolled(recognizer, network):
+    photo = create_photo(get_sample_image(2, 3)).reduce(9)
+    (found,) = recognizer.identify(photo)
+    assert (found.is_too_small, found.name, found.suggestion) == (True, None, None)
+    with pytest.raises(WorkbenchError, match="too small"):
+        recognizer.with_person("Dana", photo)
+
+
+def test_crops_in_color_use_the_network(database, small_dataset):
+    photos = database("gt").select_rows(range(30))
+    crops = create_dataset([face.portrait for face in photos.faces], photos.names)
+    assert crops.alignment.is_precropped
+    assert resolve_recipe(Recipe(), crops).features == "fused"
+    assert resolve_recipe(Recipe(), small_dataset).features == "gabor"
 
 
 def test_a_model_of_crops_names_each_face_in_a_photo(recognizer, network):
@@ -80,20 +140,18 @@ def test_one_image_each_trains_and_identical_images_do_not(tmp_path):
         Recognizer(identical)
 
 
-def test_matches_are_sorted_and_only_a_name_has_a_passing_score(recognizer):
+def test_the_method_s_best_person_is_the_only_candidate(recognizer):
     vectors = st.lists(st.floats(-1, 1), min_size=6, max_size=6).map(np.array)
 
     @given(vectors, vectors)
     def check_identification(ranking, scores):
-        found = recognizer.identify_face(MatchScores(ranking, scores, scores), None, ())
-        values = [score for _, score in found.matches]
-        assert values == sorted(values, reverse=True)
-        assert found.score == values[0]
-        assert (found.name is not None) == (found.score > recognizer.threshold)
-        if found.name:
-            index = recognizer.people.index(found.name)
-            assert scores[index] == scores.max()
-            assert np.sum(ranking > ranking[index]) < 3
+        found = recognizer.identify_face(MatchScores(ranking, scores), None, ())
+        person, score = recognizer.people[ranking.argmax()], scores[ranking.argmax()]
+        assert found.matches[0] == (person, found.score)
+        assert all(scores[recognizer.people.index(name)] == each for name, each in found.matches)
+        assert found.name == (person if score > recognizer.threshold else None)
+        is_close = recognizer.verifier.suggestion_threshold < score <= recognizer.threshold
+        assert found.suggestion == (person if is_close else None)
 
     check_identification()
 

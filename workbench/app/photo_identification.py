@@ -1,110 +1,86 @@
 """The photos on the Identify page, and the user's corrections of their names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from workbench.app.events import Event
 from workbench.app.identification import FileResult, identify_files
+from workbench.app.jobs import BackgroundValue
 from workbench.app.state import AppState
 from workbench.datasets.names import escape_undecodable, normalize_name
 from workbench.detection.aligner import AlignmentConfig
 from workbench.detection.detectors import get_detector
 from workbench.features.cache import FeatureCache
 from workbench.recognition.curation.editing import expand_paths
-from workbench.recognition.recognizer import Identification, MatchScores, Recognizer
+from workbench.recognition.recognizer import Identification, Recognizer
+from workbench.storage.workspace import Section
 from workbench.utils import progress
 from workbench.utils.errors import WorkbenchError
 from workbench.video.sources import is_video
 
-IDENTIFY_JOB = "identify"
-_BATCH_SIZE = 64
-
 
 @dataclass(frozen=True)
-class Corrections:
-    """By face digest: the faces that the user has enrolled, and the names they have rejected."""
+class Correction:
+    """The user's verdict on whether the face with the digest `id` is `person`."""
 
-    assigned: frozenset[str] = frozenset()
-    rejected: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    id: str
+    person: str
+    is_match: bool
+
+
+CORRECTIONS = Section("photo_corrections", Correction)
 
 
 @dataclass(frozen=True, eq=False)
 class PhotoResults:
-    """`results` of the files in `paths`, from `recognizer` with `corrections` applied."""
+    """The `results` of the files in `paths`, from `recognizer`."""
 
     paths: tuple[Path, ...]
     results: tuple[FileResult, ...]
     recognizer: Recognizer
-    corrections: Corrections
 
     @property
     def faces(self) -> list[tuple[Path, Identification]]:
         return [(result.path, found) for result in self.results for found in result.faces]
 
-    @property
-    def problems(self) -> list[str]:
-        """A sentence on each file that gave no face."""
-        return [r.error or f"{r.path}: no face was found." for r in self.results if not r.faces]
+    def describe_problems(self) -> str:
+        """Return sentences on the files that gave no face. The count is first, in case of cuts."""
+        problems = [r.error or f"{r.path}: no face was found." for r in self.results if not r.faces]
+        summary = [f"{len(problems):,} photos gave no face."] if len(problems) > 1 else []
+        return " ".join([*summary, *problems[:3]])
 
 
-def _override_scores(scores: MatchScores, values: Mapping[int, float]) -> MatchScores:
-    ranking, verifier_scores = np.array(scores.ranking, float), scores.scores.copy()
-    for person, value in values.items():
-        ranking[person], verifier_scores[person] = value * np.inf, value
-    return replace(scores, ranking=ranking, scores=verifier_scores)
+@dataclass(frozen=True)
+class _Request:
+    """`previous` supplies the faces, if it has the same files and alignment."""
+
+    paths: tuple[Path, ...]
+    recognizer: Recognizer
+    selection_count: int  # Choosing the same files again reads them again.
+    previous: PhotoResults | None = field(compare=False)
 
 
-def rescore_results(
-    recognizer: Recognizer,
-    results: Sequence[FileResult],
-    corrections: Corrections,
-    cache: FeatureCache,
-) -> tuple[FileResult, ...]:
-    """Name the faces of `results` again. An assigned name scores 1, and a rejected one -1."""
-    dataset, indices = recognizer.dataset, {n: i for i, n in enumerate(recognizer.people)}
-    labels = {
-        face.digest: int(label) for face, label in zip(dataset.faces, dataset.labels, strict=True)
-    }
-    old_faces = [found for result in results for found in result.faces]
-    new_faces = []
-    for start in range(0, len(old_faces), _BATCH_SIZE):
-        progress.report_progress("Identifying", start, len(old_faces))
-        batch = old_faces[start : start + _BATCH_SIZE]
-        all_scores = recognizer.score_faces([found.face for found in batch], cache)
-        for scores, found in zip(all_scores, batch, strict=True):
-            digest = found.face.digest
-            rejected = corrections.rejected.get(digest, frozenset()) & indices.keys()
-            values = {indices[name]: -1.0 for name in rejected}
-            if digest in corrections.assigned and digest in labels:
-                values[labels[digest]] = 1.0
-            corrected = _override_scores(scores, values)
-            new_faces.append(recognizer.identify_face(corrected, found.face, found.box))
-    remaining = iter(new_faces)
-    return tuple(replace(r, faces=tuple(next(remaining) for _ in r.faces)) for r in results)
+def _identify_again(recognizer: Recognizer, result: FileResult, cache: FeatureCache) -> FileResult:
+    faces, boxes = [each.face for each in result.faces], [each.box for each in result.faces]
+    found = recognizer.identify_faces(recognizer.score_faces(faces, cache), faces, boxes)
+    return replace(result, faces=tuple(found))
 
 
-def _compute_results(
-    paths: tuple[Path, ...],
-    recognizer: Recognizer,
-    corrections: Corrections,
-    previous: PhotoResults | None,
-    cache: FeatureCache,
-) -> PhotoResults:
-    """Detect only if the files or the alignment differ from those of `previous`."""
+def _compute_results(cache: FeatureCache, request: _Request) -> PhotoResults:
+    paths, recognizer, previous = request.paths, request.recognizer, request.previous
     if previous and previous.paths is paths and previous.recognizer.aligner == recognizer.aligner:
-        results = rescore_results(recognizer, previous.results, corrections, cache)
-        return PhotoResults(paths, results, recognizer, corrections)
-    files = [path for path in expand_paths(paths) if not is_video(path)]
-    if not files:
+        old = progress.iterate_with_progress(previous.results, "Identifying", len(previous.results))
+        results = [_identify_again(recognizer, result, cache) for result in old]
+    elif files := [path for path in expand_paths(paths) if not is_video(path)]:
+        results = list(identify_files(recognizer, files))
+    else:
         raise WorkbenchError("There is no image among the chosen files; open videos under Live.")
-    results = tuple(identify_files(recognizer, files))
-    if corrections != Corrections():
-        results = rescore_results(recognizer, results, corrections, cache)
-    return PhotoResults(paths, results, recognizer, corrections)
+    photos = PhotoResults(paths, tuple(results), recognizer)
+    if not photos.faces:
+        raise WorkbenchError(photos.describe_problems())
+    return photos
 
 
 class PhotoIdentification:
@@ -114,73 +90,63 @@ class PhotoIdentification:
         self.changed: Event[*tuple[()]] = Event()
         self.current: PhotoResults | None = None
         self.paths: tuple[Path, ...] = ()
-        self._state = state
-        self._corrections = Corrections()
-        self._request: tuple[object, ...] = ()
-        state.people_renamed.connect(self._on_people_renamed)
-        state.document_opened.connect(lambda: self._set_corrections(Corrections()))
+        self.value: BackgroundValue[_Request, PhotoResults] = BackgroundValue(
+            state.jobs, "identify", partial(_compute_results, state.cache), self._on_value_changed
+        )
+        self._state, self._selection_count = state, 0
+        state.records_changed.connect(self._apply_corrections)
 
     def set_paths(self, paths: Sequence[Path]) -> None:
-        self.paths, self._request = tuple(paths), ()
+        self.paths, self._selection_count = (*paths,), self._selection_count + 1
         self._state.request_recognizer(retry=True)
         self.changed.emit()
 
     @property
     def is_outdated(self) -> bool:
-        current, recognizer = self.current, self._state.current_recognizer
-        return current is not None and (
-            current.recognizer is not recognizer or current.corrections != self._corrections
-        )
+        return bool(self.current and self.current.recognizer is not self._state.current_recognizer)
 
-    def update_results(self) -> None:
-        """Start whatever work the results need. A request that failed is not repeated."""
-        if not self.paths:
-            return
-        state = self._state
-        state.request_recognizer()
-        recognizer = state.current_recognizer
-        request = self.paths, recognizer, self._corrections
-        if recognizer and request != self._request:
-            self._request = request
-            work = partial(
-                _compute_results,
-                self.paths,
-                recognizer,
-                self._corrections,
-                self.current,
-                state.cache,
-            )
-            state.jobs.submit(IDENTIFY_JOB, work, self._on_results, on_error=self._on_error)
+    def request_results(self) -> None:
+        if self.paths:
+            self._state.request_recognizer()
+            if recognizer := self._state.current_recognizer:
+                request = _Request(self.paths, recognizer, self._selection_count, self.value.latest)
+                self.value.request(request)
 
-    def _on_results(self, results: PhotoResults) -> None:
-        if not (self.current and self.current.paths is results.paths):
-            problems = results.problems
-            # The count comes first, because a long message is truncated.
-            summary = [f"{len(problems):,} photos gave no face."] * (len(problems) > 1)
-            text = " ".join([*summary, *problems[:3]])
-            if not results.faces:
-                self._on_error(WorkbenchError(text))
-                return
-            for notice in filter(None, (text, *results.recognizer.aligner.get_notices())):
-                self._state.post_notice(notice)
-        self.current = results
+    def _on_value_changed(self) -> None:
+        results = self.value.latest
+        if self.value.error:
+            self.paths = results.paths if results else ()  # The earlier result stays.
+        elif results and not (self.current and self.current.paths is results.paths):
+            for notice in (results.describe_problems(), *results.recognizer.aligner.get_notices()):
+                if notice:
+                    self._state.post_notice(notice)
+        self._apply_corrections()
+
+    def _apply_corrections(self) -> None:
+        """A correction changes the name that a face is shown with, and never its scores."""
+        records = self._state.get_records(CORRECTIONS)
+        assigned = {each.id: each.person for each in records if each.is_match}
+        rejected = {(each.id, each.person) for each in records if not each.is_match}
+
+        def correct_face(found: Identification) -> Identification:
+            digest = found.face.digest
+            if digest in assigned or (digest, found.matches[0][0]) in rejected:
+                return replace(found, name=assigned.get(digest), suggestion=None)
+            return found
+
+        if photos := self.value.latest:
+            results = (replace(r, faces=tuple(map(correct_face, r.faces))) for r in photos.results)
+            self.current = replace(photos, results=tuple(results))
         self.changed.emit()
 
-    def _on_error(self, error: Exception) -> None:
-        self._state.post_error(error)
-        self.paths = self.current.paths if self.current else ()  # The earlier result stays.
-        self.changed.emit()
-
-    def _set_corrections(self, corrections: Corrections) -> None:
-        self._corrections = corrections
-        self.changed.emit()
-
-    def _on_people_renamed(self, renames: dict[str, str]) -> None:
-        rejected = {
-            digest: frozenset(renames.get(name, name) for name in names)
-            for digest, names in self._corrections.rejected.items()
-        }
-        self._set_corrections(replace(self._corrections, rejected=rejected))
+    def _add_correction(self, correction: Correction) -> list[Correction]:
+        """Return the records with `correction`, which replaces an earlier name for its face."""
+        kept = [
+            each
+            for each in self._state.get_records(CORRECTIONS)
+            if each.id != correction.id or not (each.is_match or each.person == correction.person)
+        ]
+        return [*kept, correction]
 
     def _find_enrolled_rows(self, found: Identification) -> list[int]:
         faces = self._state.dataset.faces if self._state.dataset else ()
@@ -192,36 +158,20 @@ class PhotoIdentification:
         assert dataset is not None
         face = replace(found.face, source=escape_undecodable(path.name))
         description = f"Name a face {name}"
+        records = {CORRECTIONS: self._add_correction(Correction(face.digest, name, True))}
         if rows := self._find_enrolled_rows(found):
-            state.apply_edit(dataset.relabel_rows(rows, name), description, bool(state.model_path))
-        elif dataset.is_sample and (name in dataset.people or face.landmarks is None):
-            state.apply_edit(dataset.add_faces([face], [name]), description)
-        else:
-            alignment = AlignmentConfig(get_detector(download=False).name)
-            state.add_faces([face], [name], description, alignment)
-        assigned = self._corrections.assigned | {face.digest}
-        self._set_corrections(replace(self._corrections, assigned=assigned))
+            state.apply_edit(dataset.relabel_rows(rows, name), description, True, records)
+            return
+        # On the sample, a photo of a new person starts the user's own group.
+        is_new = name not in dataset.people and face.landmarks is not None
+        alignment = AlignmentConfig(get_detector(download=False).name) if is_new else None
+        state.add_faces([face], [name], description, alignment, records)
 
     def reject_name(self, found: Identification) -> None:
-        """Record that the face `found` is not the person named, as one undoable step."""
-        state, dataset, name, digest = (
-            self._state,
-            self._state.dataset,
-            found.name,
-            found.face.digest,
-        )
-        assert dataset is not None
-        assert name is not None
-        description = f"Reject the name {name}"
-        if digest in self._corrections.assigned and (rows := self._find_enrolled_rows(found)):
-            state.apply_edit(dataset.remove_rows(rows), description, bool(state.model_path))
-            return
-        previous_names = self._corrections.rejected.get(digest, frozenset())
-
-        def set_names(names: frozenset[str]) -> None:
-            rejected = {**self._corrections.rejected, digest: names}
-            self._set_corrections(replace(self._corrections, rejected=rejected))
-
-        redo = partial(set_names, previous_names | {name})
-        redo()
-        state.push_undo_step(description, partial(set_names, previous_names), redo)
+        """Record that `found` is not the person named or suggested, as one undoable step."""
+        state, dataset, name = self._state, self._state.dataset, found.name or found.suggestion
+        assert dataset is not None and name is not None
+        records = {CORRECTIONS: self._add_correction(Correction(found.face.digest, name, False))}
+        if Correction(found.face.digest, name, True) in state.get_records(CORRECTIONS):
+            dataset = dataset.remove_rows(self._find_enrolled_rows(found))
+        state.apply_edit(dataset, f"Reject the name {name}", True, records)

@@ -55,12 +55,23 @@ def locate_landmarks(face: Face) -> Array:
     return found.landmarks + CROP_MARGIN
 
 
+def _clear_padding(crop: Array) -> Array:
+    """Blacken each margin that only repeats the portrait's edge, on which a network would match."""
+    cleared = crop.copy()
+    for turns in range(4):
+        rows = np.rot90(crop, turns)[: CROP_MARGIN + 1]
+        if (rows == rows[-1]).all():
+            np.rot90(cleared, turns)[:CROP_MARGIN] = 0
+    return cleared
+
+
 def create_input_image(face: Face) -> Array:
     """Return the 112×112 RGB uint8 image that a network sees."""
     transform = alignment.estimate_similarity(
         locate_landmarks(face), INPUT_TEMPLATE, _EQUAL_WEIGHTS
     )
-    image = alignment.warp_image(face.crop, transform, INPUT_SIZE, black_border=True)
+    crop = _clear_padding(face.crop) if face.landmarks is None else face.crop
+    image = alignment.warp_image(crop, transform, INPUT_SIZE, black_border=True)
     return alignment.brighten_dark_face(image)
 
 
@@ -68,7 +79,7 @@ class EmbeddingExtractor:
     """Unit-length embeddings from the ONNX file at `path`. Thread-safe.
 
     SFace, which is recognized by its checksum, takes RGB values from 0 to 255. Any other network
-    gets (x - 127.5) / 127.5.
+    gets (x - 127.5) / 127.5, as RGB and as BGR, because its file does not state the order.
 
     Attributes
     ----------
@@ -92,6 +103,7 @@ class EmbeddingExtractor:
         self.name = "SFace" if is_sface else path.stem
         self.cache_key = f"{self.id}:{self.version}:{self.checksum}"
         self._offset, self._scale = (0.0, 1.0) if is_sface else (127.5, 1 / 127.5)
+        self._channel_steps = (1,) if is_sface else (1, -1)
         self._networks = ObjectPool(lambda: cv2.dnn.readNetFromONNX(model))
         try:
             self.size = len(self.embed_image(np.full((*INPUT_SIZE, 3), 100, np.uint8)))
@@ -106,11 +118,17 @@ class EmbeddingExtractor:
 
     def embed_image(self, image: Array) -> Array:
         """Return the embedding of an aligned 112×112 RGB uint8 `image`."""
-        blob = (image.transpose(2, 0, 1).astype(np.float32, "C") - self._offset) * self._scale
+        planes = (image.transpose(2, 0, 1).astype(np.float32) - self._offset) * self._scale
+        outputs = [self._run_network(planes[::step]) for step in self._channel_steps]
+        return normalize_rows(np.sum(outputs, axis=0))
+
+    def _run_network(self, planes: Array) -> Array:
         # One image per pass: batches are no faster on a CPU, and many exports fix the batch size.
         with self._networks.acquire() as network:
-            network.setInput(blob[None])
-            output = network.forward().astype(np.float32).ravel()
+            network.setInput(np.ascontiguousarray(planes[None]))
+            outputs = network.forward(network.getUnconnectedOutLayersNames())
+            # Some networks also output the embedding's norm.
+            output = max(outputs, key=np.size).astype(np.float32).ravel()
         if not (2 <= len(output) <= 4096 and np.isfinite(output).all()):
             raise WorkbenchError(
                 f"The embedding model {self.path} must output 2 to 4,096 finite values; got "

@@ -74,6 +74,12 @@ class Identification:
     face: Face = field(repr=False)
     suggestion: str | None = None
 
+    @property
+    def is_too_small(self) -> bool:
+        """Whether the face was detected with too few pixels to be named or enrolled."""
+        width = min(self.box[2:], default=MIN_FACE_SIZE)
+        return width < MIN_FACE_SIZE and self.face.landmarks is not None
+
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Recognizer:
@@ -357,12 +363,13 @@ class Recognizer:
         candidates = np.argsort(-scores.ranking, kind="stable")[:MATCH_COUNT]
         matches = tuple((self.people[i], float(scores.scores[i])) for i in candidates)
         person, score = matches[0]
-        if box and face.landmarks is not None and min(box[2:]) < MIN_FACE_SIZE:
-            return Identification(None, score, matches, box, face)
+        unknown = Identification(None, score, matches, box, face)
+        if unknown.is_too_small:
+            return unknown
         if score > self.threshold - margin:
-            return Identification(person, score, matches, box, face)
-        suggestion = person if score > self.verifier.suggestion_threshold else None
-        return Identification(None, score, matches, box, face, suggestion)
+            return replace(unknown, name=person)
+        is_close = score > self.verifier.suggestion_threshold
+        return replace(unknown, suggestion=person) if is_close else unknown
 
     def identify_faces(
         self,

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QLayout
 
 from workbench.app.identification import write_results_csv
 from workbench.app.jobs import BackgroundValue, JobScope
-from workbench.app.photo_identification import IDENTIFY_JOB, PhotoIdentification, PhotoResults
+from workbench.app.photo_identification import PhotoIdentification, PhotoResults
 from workbench.app.state import RECOGNIZER_JOB, AppState
 from workbench.datasets.images import read_image
 from workbench.detection.alignment import resize_image
@@ -78,18 +78,20 @@ class IdentifyPage(Page):
         self.controller.changed.connect(self.invalidate)
         self._shown: PhotoResults | None = None
         self._faces: list[tuple[Path, Identification]] = []
-        self._photo = self.add_value(BackgroundValue(state.jobs, "photo", _create_preview))
+        self._photo: BackgroundValue[tuple[Path, tuple[int, ...]], Array | None] = self.add_value(
+            BackgroundValue(state.jobs, "photo", _create_preview)
+        )
+        self.add_value(self.controller.value)
 
-    def refresh(self) -> None:
-        self.controller.update_results()
-        super().refresh()
+    def request_values(self) -> None:
+        self.controller.request_results()
 
     def get_placeholder_text(self) -> str:
         if text := self.check_dataset():
             return text
         if self.controller.current:
             return ""
-        if any(map(self.state.jobs.is_active, (IDENTIFY_JOB, RECOGNIZER_JOB))):
+        if self.controller.value.is_running or self.state.jobs.is_active(RECOGNIZER_JOB):
             return "Identifying…"
         return "Drop photos anywhere on the window, or choose them."
 
@@ -108,6 +110,9 @@ class IdentifyPage(Page):
         self._gallery.connect_current(lambda _: self._update_inspector())
         self._gallery.activated.connect(self._assign_name)
         self._photo_view = ImageView("Photo", height=None)
+        self._confirm_button = create_button(
+            "Yes, it is", self._confirm_suggestion, "Enrol this face as that person.", "mdi6.check"
+        )
         self._assign_button = create_button(
             "This is…", self._assign_name, "Enrol this face under a name.", "mdi6.account-edit"
         )
@@ -119,8 +124,9 @@ class IdentifyPage(Page):
         )
         content = create_column(
             self._photo_view,
-            create_label("Closest people", "muted"),
+            create_label("The method’s best people, with their scores", "muted"),
             self._matches,
+            self._confirm_button,
             create_row(self._assign_button, self._reject_button),
             self._explain_button,
             grow=self._photo_view,
@@ -152,9 +158,9 @@ class IdentifyPage(Page):
         def create_item(index: int) -> list[Tile]:
             path, found = self._faces[index]
             name = self._get_name(found)
-            score = f"Score {found.score:.2f}" if found.score > -1 else "Rejected"
+            score = "Too small" if found.is_too_small else f"Score {found.score:.2f}"
             style = self.state.get_person_style(name) if name else None
-            return [Tile(found.face.portrait, [name or "Unknown", score, path.name], style)]
+            return [Tile(found.face.portrait, [self._get_title(found), score, path.name], style)]
 
         is_same_batch = previous is not None and previous.paths is results.paths
         self._gallery.set_items(len(self._faces), create_item, keep_position=is_same_batch)
@@ -167,12 +173,16 @@ class IdentifyPage(Page):
         dataset = self.state.dataset
         return found.name if dataset and found.name in dataset.people else None
 
+    def _get_title(self, found: Identification) -> str:
+        question = found.suggestion and f"Is this {found.suggestion}?"
+        return self._get_name(found) or question or "Unknown"
+
     def _create_match_items(self, found: Identification) -> list[list[Tile]]:
         dataset, items = self.state.dataset, []
         for person, score in found.matches:
             if dataset and person in dataset.people:
                 example = dataset.faces[dataset.names.index(person)]
-                lines = [person, f"{score:.2f}" if score > -1 else "rejected"]
+                lines = [person, f"{score:.2f}"]
                 items.append([Tile(example.portrait, lines, self.state.get_person_style(person))])
         return items
 
@@ -188,20 +198,26 @@ class IdentifyPage(Page):
         path, found = selection
         self._photo.request((path, found.box))
         name, photo = self._get_name(found), self._photo.current
-        self._inspector.set_title(name or "Unknown")
+        self._inspector.set_title(self._get_title(found))
         self._photo_view.set_pixels(found.face.crop if photo is None else photo)
         self._matches.set_item_list(self._create_match_items(found))
-        self._reject_button.setEnabled(name is not None)
+        self._confirm_button.setVisible(found.suggestion is not None)
+        self._assign_button.setEnabled(not found.is_too_small)
+        self._reject_button.setEnabled(bool(name or found.suggestion))
+
+    def _confirm_suggestion(self) -> None:
+        if (selection := self._get_selection()) and (name := selection[1].suggestion):
+            self.controller.assign_name(*selection, name)
 
     def _assign_name(self, *_: object) -> None:
-        if selection := self._get_selection():
+        if (selection := self._get_selection()) and not selection[1].is_too_small:
             path, found = selection
             people, initial = list(self.dataset.people), self._get_name(found) or ""
             if name := dialogs.ask_name(self, "Name this face", "This is:", people, initial):
                 self.controller.assign_name(path, found, name)
 
     def _reject_name(self) -> None:
-        if (selection := self._get_selection()) and selection[1].name:
+        if selection := self._get_selection():
             self.controller.reject_name(selection[1])
 
     def _explain_match(self) -> None:

@@ -27,6 +27,7 @@ FINDING_TITLES = {
 
 # Genuine scores are almost never this many deviations below the threshold for one pair.
 _MISMATCH_DEVIATIONS = 1.5
+_GABOR_MISMATCH_DEVIATIONS = 11.5
 _MIN_LEAD_DEVIATIONS = 1.5
 _MIN_MATCHING_GROUPS = 2
 
@@ -74,9 +75,8 @@ class Finding:
 
 def _get_mismatch_threshold(similarity: SimilarityModel) -> float:
     """Return the score below which two faces are different people."""
-    if not similarity.uses_embedding:
-        return -np.inf  # Gabor features would flag every unusual pose or light.
-    return similarity.compute_threshold() - _MISMATCH_DEVIATIONS * similarity.deviation
+    deviations = _MISMATCH_DEVIATIONS if similarity.uses_embedding else _GABOR_MISMATCH_DEVIATIONS
+    return similarity.compute_threshold() - deviations * similarity.deviation
 
 
 class _HealthCheck:
@@ -140,6 +140,8 @@ class _HealthCheck:
 
     def find_mismatched_images(self, explained_rows: set[int]) -> Iterator[Finding]:
         """Yield the images that match nobody, of people whose other images agree."""
+        if not self.similarity.uses_embedding:
+            return  # Gabor features would flag every unusual pose or light.
         is_mismatch = self.own_scores < self.mismatch_threshold
         for name, rows in zip(self.people, self.person_rows, strict=True):
             matching_groups = np.unique(self.dataset.groups[rows[~is_mismatch[rows]]])
@@ -233,7 +235,7 @@ def check_new_faces(
     else:
         main_vectors = vectors[similarity.cluster_vectors(vectors)[0]]
         own_scores = similarity.compute_scores(vectors, main_vectors).mean(axis=1)
-    is_mismatch = own_scores < _get_mismatch_threshold(similarity)
+    is_mismatch = similarity.uses_embedding & (own_scores < _get_mismatch_threshold(similarity))
     if rows := [row for row in np.flatnonzero(is_mismatch).tolist() if matches[row] is None]:
         subject, ending = _format_subject([faces[row] for row in rows])
         warnings.append(f"{subject} look{ending} unlike the other images of {name}.")

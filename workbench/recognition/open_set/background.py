@@ -15,8 +15,10 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.datasets.sample import IMAGES_PER_PERSON, load_sample_dataset
+from workbench.datasets.sample import IMAGES_PER_PERSON, PERSON_COUNT, load_sample_dataset
+from workbench.detection.alignment import TEMPLATE, resize_image
 from workbench.detection.detectors import get_detector
+from workbench.detection.face import CROP_MARGIN, CROP_SIZE, Face
 from workbench.features.embedding import SFACE_FILE, EmbeddingExtractor
 from workbench.utils import progress
 from workbench.utils.arrays import Array, compute_class_means, normalize_rows
@@ -32,8 +34,8 @@ SFACE_CENTROID_FILE = "sface_background.npy"  # Built by scripts/sface_backgroun
 MIN_TRUE_ACCEPT_RATE = 0.8
 _SFACE_THRESHOLD, _SFACE_DEVIATION = 0.18, 0.09
 # The sample database has no children and few ancestries, so it needs a wide margin.
-NETWORK_THRESHOLD_DEVIATIONS = 6.0
-_SAMPLE_ROWS = np.flatnonzero(np.arange(40 * IMAGES_PER_PERSON) % IMAGES_PER_PERSON % 3 == 0)
+NETWORK_THRESHOLD_DEVIATIONS = 6.8
+_SAMPLE_ROWS = np.arange(PERSON_COUNT * IMAGES_PER_PERSON).reshape(PERSON_COUNT, -1)[:, ::3].ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +71,12 @@ def fit_background(
 ) -> tuple[Background, float]:
     """Return a background with one centroid per label, and the true accept rate of `vectors`.
 
-    The threshold is `threshold_deviations` above the mean impostor score. The true accept rate is
-    the fraction of genuine pairs that pass where 1% of impostor pairs do.
+    A row with a negative label only serves as a centroid. The threshold is `threshold_deviations`
+    above the mean impostor score. The true accept rate is the fraction of genuine pairs that pass
+    where 1% of impostor pairs do.
     """
     centroids = normalize_rows(compute_class_means(vectors, labels)).astype(np.float32)
+    vectors, labels = vectors[labels >= 0], labels[labels >= 0]
     first, second = np.triu_indices(len(labels), 1)
     scores = Background(centroids, 0, 1).compute_scores(vectors, vectors)[first, second]
     is_genuine = labels[first] == labels[second]
@@ -89,19 +93,29 @@ def load_sface_background() -> Background:
         return Background(np.load(file).astype(np.float32), _SFACE_THRESHOLD, _SFACE_DEVIATION)
 
 
+def _degrade_face(face: Face) -> Face:
+    """Return a blurred, tinted and tightly cut copy, which resembles what ORL lacks."""
+    blurred = resize_image(resize_image(face.crop, (14, 16)), CROP_SIZE)
+    pixels = np.zeros_like(blurred)
+    pixels[35:120, 14:98] = blurred[35:120, 14:98] * (1, 0.8, 0.7)
+    return Face(pixels, TEMPLATE + CROP_MARGIN)
+
+
 def _embed_sample(extractor: EmbeddingExtractor, path: Path) -> tuple[Array, Array]:
     """Return embeddings and labels of the sample database, from the cache file `path` if it can."""
     sample = load_sample_dataset().select_rows(_SAMPLE_ROWS)
+    labels = np.r_[sample.labels, -1 - np.arange(PERSON_COUNT)]
     with suppress(OSError, ValueError):
-        return np.fromfile(path, np.float32).reshape(len(sample), extractor.size), sample.labels
+        return np.fromfile(path, np.float32).reshape(len(labels), extractor.size), labels
     progress.report_progress(f"Checking {extractor.name} on the sample database")
-    vectors = extractor.extract(sample.faces)
+    degraded_faces = map(_degrade_face, sample.faces[:: len(sample) // PERSON_COUNT])
+    vectors = extractor.extract([*sample.faces, *degraded_faces])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         vectors.tofile(path)  # A partial file fails to reshape, and is written again.
     except OSError as error:
         logger.info("Cannot cache the network's background: %s", error)
-    return vectors, sample.labels
+    return vectors, labels
 
 
 _measurements: dict[Path, tuple[Background, float]] = {}

@@ -30,7 +30,8 @@ REFERENCE_FALSE_ACCEPT = 0.01  # The rate of `Background.threshold`.
 # The threshold's rise for ten times the people, or a tenth of the false accept rate.
 _DEVIATIONS_PER_DECADE = 0.28
 _LINK_DEVIATIONS = 0.15
-GABOR_THRESHOLD_DEVIATIONS = 5.0
+# Gabor features of different people are close where they share a camera, which ORL cannot show.
+GABOR_THRESHOLD_DEVIATIONS = 13.0
 
 _WHITENING_RANK = 64
 _WHITENING_RIDGE = 0.3  # Relative to the smallest retained eigenvalue.
