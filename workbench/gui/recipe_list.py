@@ -125,7 +125,7 @@ class RecipeList(QWidget):
             self._menu.addAction(title, partial(self._host.run_action, run)).setEnabled(is_enabled)
 
         self._menu.clear()
-        add_entry("Rename pin…", lambda: pin and self._rename_pin(pin), pin is not None)
+        add_entry("Rename pin…", partial(self._rename_pin, pin), pin is not None)
         add_entry("Remove", partial(recipes.remove_row, key), key not in PAPER_METHODS)
         self._menu.addSeparator()
         if self._shows_checks:
@@ -137,7 +137,8 @@ class RecipeList(QWidget):
         add_entry("Use the papers' settings", partial(recipes.reset_methods, uses_papers=True))
         add_entry("Use the default settings", partial(recipes.reset_methods, uses_papers=False))
 
-    def _rename_pin(self, pin: Pin) -> None:
+    def _rename_pin(self, pin: Pin | None) -> None:
+        assert pin is not None
         prompt = f"Name for {truncate_text(pin.recipe.describe(), 70)}:"
         if title := dialogs.ask_text(self, "Rename pin", prompt, pin.title):
             self._recipe_set.rename_pin(pin.id, title)

@@ -80,7 +80,8 @@ def write_session(path: Path, session: Session) -> None:
 def read_session(path: Path) -> Session:
     """Raises `WorkbenchError` if the file is missing or damaged."""
     try:
-        entry = SessionEntry.model_validate(migrate_session(json.loads(path.read_bytes())))
+        values = json.loads(path.read_bytes())  # First, so that a missing file loads no pydantic.
+        entry = SessionEntry.model_validate(migrate_session(values))
         options = ImportOptions(**entry.options)
     except (AttributeError, LookupError, OSError, TypeError, ValueError) as error:
         raise WorkbenchError(f"{path} is damaged ({format_cause(error):.120}).") from error

@@ -111,8 +111,8 @@ class ResultsPage(TrialPage):
         if self._filter.value == "cell":
             self._gallery.empty_text = "Click a filled cell of the matrix."
             indices = self._find_cell_indices()
-            caption = "{} classified as {}".format(*self._cell_names) if len(indices) else ""
-            return indices, caption and f"{caption}: {format_count(len(indices), 'image')}."
+            names, count = self._cell_names or (), format_count(len(indices), "image")
+            return indices, f"{' classified as '.join(names)}: {count}." if names else ""
         indices = np.argsort(trial.is_correct, kind="stable")
         indices = indices[np.isin(trial.true_labels[indices], self.state.visible_labels)]
         error_count = int((~trial.is_correct[indices]).sum())
