@@ -29,8 +29,8 @@ from testkit import footage
 from testkit.driver import LEFT_BUTTON, wait_until
 from testkit.images import get_sample_image, write_people
 from workbench.datasets.sample import load_sample_images
-from workbench.gui.action_table import ACTIONS
 from workbench.gui.page_table import PAGES
+from workbench.gui.shell.action_table import ACTIONS
 from workbench.recognition.recipe import Recipe
 
 STEP_COUNT = int(os.environ.get("FACE_WORKBENCH_WALK", 200))

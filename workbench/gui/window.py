@@ -12,15 +12,15 @@ from PySide6.QtWidgets import QApplication, QMainWindow, QMessageBox, QWidget
 from workbench.app.state import AppState, Notice
 from workbench.gui import dialogs, exporting, preferences, theme
 from workbench.gui.documents import Documents
-from workbench.gui.menus import ActionBars
-from workbench.gui.message_bar import MessageBar
 from workbench.gui.overrides import guard_override
 from workbench.gui.page import Export, Page
-from workbench.gui.page_area import PageArea
 from workbench.gui.page_table import DEFAULT_PAGE_KEY, PAGES
-from workbench.gui.panel_layout import PanelLayout
-from workbench.gui.progress_view import ProgressView
 from workbench.gui.settings import get_settings
+from workbench.gui.shell.menus import ActionBars
+from workbench.gui.shell.message_bar import MessageBar
+from workbench.gui.shell.page_area import PageArea
+from workbench.gui.shell.panel_layout import PanelLayout
+from workbench.gui.shell.progress_view import ProgressView
 from workbench.gui.widgets.controls import create_label
 from workbench.recognition.recipe import Recipe
 from workbench.utils.downloads import DownloadError

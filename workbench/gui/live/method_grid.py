@@ -11,8 +11,8 @@ from workbench.app.state import AppState
 from workbench.detection.face import Face
 from workbench.gui.live.video_view import FaceBox
 from workbench.gui.page import PageHost
+from workbench.gui.panels.recipe_form import RecipeBar
 from workbench.gui.plots.scatter_plot import LiveFace, ScatterPlot
-from workbench.gui.recipe_form import RecipeBar
 from workbench.gui.widgets.controls import (
     ElidedLabel,
     create_label,

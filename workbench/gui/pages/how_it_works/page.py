@@ -15,7 +15,7 @@ from workbench.explanation.lessons import COMPONENT_STEPS, DISCRIMINANT_STEPS
 from workbench.explanation.steps import Step, StepResult, create_report
 from workbench.gui.page import Export, Page, PageHost, PrimaryAction
 from workbench.gui.pages.how_it_works.step_view import StepView, render_equation
-from workbench.gui.setting_editors import create_editor
+from workbench.gui.panels.setting_editors import create_editor
 from workbench.gui.widgets.controls import ComboBox, SpinBox
 from workbench.gui.widgets.layout import create_column, create_field, create_flow
 from workbench.recognition.recipe import SETTINGS

@@ -17,9 +17,9 @@ from workbench.features.embedding import get_embedding_model
 from workbench.gui import dialogs, exporting, preferences, theme
 from workbench.gui.documents import Documents
 from workbench.gui.page import Page
-from workbench.gui.page_area import PageArea
 from workbench.gui.page_table import PAGES, SECTIONS, PageCommand, Section
-from workbench.gui.panel_layout import PanelLayout
+from workbench.gui.shell.page_area import PageArea
+from workbench.gui.shell.panel_layout import PanelLayout
 from workbench.gui.widgets.controls import escape_mnemonics
 from workbench.utils.text import truncate_text
 

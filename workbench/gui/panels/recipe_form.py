@@ -11,7 +11,7 @@ from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.state import AppState
 from workbench.features.registry import FEATURE_SETS
 from workbench.gui.page import PageHost
-from workbench.gui.setting_editors import Editor, create_editor
+from workbench.gui.panels.setting_editors import Editor, create_editor
 from workbench.gui.widgets.controls import ComboBox, format_tooltip
 from workbench.gui.widgets.form import Form
 from workbench.methods.parameters import KERNELS, Parameter

@@ -9,7 +9,8 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from workbench.gui import exporting, theme
-from workbench.gui.action_table import (
+from workbench.gui.documents import clear_recent_paths, get_recent_paths
+from workbench.gui.shell.action_table import (
     ACTIONS,
     MENUS,
     SECTION_ACTIONS,
@@ -18,7 +19,6 @@ from workbench.gui.action_table import (
     ActionContext,
     ActionSpec,
 )
-from workbench.gui.documents import clear_recent_paths, get_recent_paths
 from workbench.gui.widgets.controls import escape_mnemonics
 from workbench.utils.text import truncate_text
 

@@ -8,12 +8,12 @@ from workbench.app.state import AppState
 from workbench.gui import theme
 from workbench.gui.overrides import guard_override
 from workbench.gui.page import PageHost
-from workbench.gui.page_area import PageArea
 from workbench.gui.page_table import PAGES
-from workbench.gui.people_list import PeopleList
-from workbench.gui.recipe_form import RecipeBar
+from workbench.gui.panels.people_list import PeopleList
+from workbench.gui.panels.recipe_form import RecipeBar
+from workbench.gui.panels.side_panel import SidePanel
 from workbench.gui.settings import get_flag_setting, get_settings
-from workbench.gui.side_panel import SidePanel
+from workbench.gui.shell.page_area import PageArea
 from workbench.gui.widgets.controls import ElidedLabel, create_tool_button
 from workbench.gui.widgets.layout import create_column, create_panel, create_row
 

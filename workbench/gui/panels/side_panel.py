@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QWidget
 from workbench.app.state import AppState
 from workbench.gui import theme
 from workbench.gui.page import Page, PageHost
-from workbench.gui.recipe_form import AdvancedRecipeForm, RecipeForm
-from workbench.gui.recipe_list import RecipeList
-from workbench.gui.split_form import SplitForm
+from workbench.gui.panels.recipe_form import AdvancedRecipeForm, RecipeForm
+from workbench.gui.panels.recipe_list import RecipeList
+from workbench.gui.panels.split_form import SplitForm
 from workbench.gui.widgets.controls import (
     ElidedLabel,
     create_button,

@@ -1,0 +1,1 @@
+"""The side panel with its forms, and the people list."""
