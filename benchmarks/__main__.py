@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from workbench.utils.runtime_setup import configure_process
+from workbench.__main__ import configure_process
 
 SECTIONS = sorted(
     path.stem

@@ -1,6 +1,9 @@
 import sys
 import threading
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -44,3 +47,22 @@ def test_the_blas_limit_holds_until_the_last_of_two_threads_is_done():
 @pytest.mark.skipif(sys.platform == "darwin", reason="NumPy uses Accelerate, which has no limit.")
 def test_the_limit_covers_the_blas_of_numpy():
     assert any("numpy.libs" in library.filepath for library in parallel._get_blas_libraries())
+
+
+class Network:
+    pass
+
+
+def test_objects_are_reused_and_all_but_one_idle_object_are_freed(monkeypatch):
+    monkeypatch.setattr(parallel, "RELEASE_DELAY_SECONDS", 0.01)
+    networks = parallel.ObjectPool(Network)
+    for _ in range(2):
+        with ExitStack() as stack:
+            alive = weakref.WeakSet(stack.enter_context(networks.acquire()) for _ in range(8))
+            assert len(alive) == 8
+        deadline = time.monotonic() + 60
+        while len(alive) > 1 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        with networks.acquire() as network:
+            assert list(alive) == [network]
+        del network

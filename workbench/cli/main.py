@@ -15,22 +15,15 @@ from workbench.utils.errors import USER_ERRORS, format_error
 
 _HOME_PREFIXES = ("~/", "~\\") if sys.platform == "win32" else ()  # Other shells expand them.
 # Imported on demand, so that the window opens without them.
-_COMMAND_MODULES = {
-    "inspect": "datasets",
-    "evaluate": "experiments",
-    "compare": "experiments",
-    "verify": "experiments",
-    "sweep": "experiments",
-    "tune": "experiments",
-    "reproduce": "experiments",
-    "train": "models",
-    "identify": "models",
-    "people": "models",
-    "watch": "watch",
-    "attendance": "attendance",
-    "cluster": "clustering",
-    "cache": "datasets",
+_MODULE_COMMANDS = {
+    "datasets": ("inspect", "cache"),
+    "experiments": ("evaluate", "compare", "verify", "sweep", "tune", "reproduce"),
+    "models": ("train", "identify", "people"),
+    "watch": ("watch",),
+    "attendance": ("attendance",),
+    "clustering": ("cluster",),
 }
+_COMMAND_MODULES = {name: module for module, names in _MODULE_COMMANDS.items() for name in names}
 
 
 @click.command("window", hidden=True)
@@ -88,10 +81,8 @@ def run_command_line(
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack a character.
     # Given None, Click on Windows would expand wildcards and variables in every argument.
-    words = [
-        str(Path.home() / word[2:]) if word.startswith(_HOME_PREFIXES) else word
-        for word in (sys.argv[1:] if arguments is None else arguments)
-    ]
+    words = sys.argv[1:] if arguments is None else arguments
+    words = [str(Path(w).expanduser()) if w.startswith(_HOME_PREFIXES) else w for w in words]
     try:
         status = command_group.main(words, "face-workbench", standalone_mode=False, obj=run_window)
     except click.ClickException as error:

@@ -7,8 +7,8 @@ import numpy as np
 lazy import cv2
 
 from workbench.detection.alignment import convert_to_gray
-from workbench.detection.pool import ObjectPool
 from workbench.utils.arrays import Array
+from workbench.utils.parallel import ObjectPool
 
 ROW_LENGTH = 15  # A result row: left, top, width, height, five (x, y) landmarks, score.
 

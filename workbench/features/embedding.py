@@ -14,11 +14,10 @@ lazy import cv2
 from workbench.detection import alignment
 from workbench.detection.detectors import get_detector
 from workbench.detection.face import CROP_MARGIN, Face
-from workbench.detection.pool import ObjectPool
 from workbench.utils.arrays import Array, normalize_rows
 from workbench.utils.downloads import HubFile
 from workbench.utils.errors import WorkbenchError
-from workbench.utils.parallel import map_parallel
+from workbench.utils.parallel import ObjectPool, map_parallel
 
 EMBEDDING_MODEL_VARIABLE = "FACE_WORKBENCH_EMBEDDING_MODEL"
 SFACE_FILE = HubFile(

@@ -7,7 +7,6 @@ import platformdirs
 
 APPLICATION = "face-workbench"
 MODELS_VARIABLE = "FACE_WORKBENCH_MODELS"
-CACHE_VARIABLE = "FACE_WORKBENCH_CACHE"
 
 
 def get_data_directory() -> Path:
@@ -21,4 +20,4 @@ def get_models_directory() -> Path:
 
 def get_cache_directory() -> Path:
     default = platformdirs.user_cache_path(APPLICATION, appauthor=False)
-    return Path(os.environ.get(CACHE_VARIABLE) or default).expanduser()
+    return Path(os.environ.get("FACE_WORKBENCH_CACHE") or default).expanduser()

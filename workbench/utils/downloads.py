@@ -44,11 +44,9 @@ def _get_proxy(url: str) -> str | None:
     return proxy.replace("socks://", "socks5://") if "://" in proxy else f"http://{proxy}"
 
 
-def _get_retry_delay(state: tenacity.RetryCallState) -> float:
-    response = getattr(state.outcome and state.outcome.exception(), "response", None)
-    retry_after = response.headers.get("Retry-After", "") if response else ""
-    backoff = tenacity.wait_exponential(RETRY_DELAY_SECONDS)(state)
-    return float(retry_after) if retry_after.isdecimal() else backoff
+def _get_retry_after(error: BaseException) -> float:
+    value = error.response.headers.get("Retry-After", "") if hasattr(error, "response") else ""
+    return float(value) if value.isdecimal() else 0
 
 
 class _Transfer(threading.Thread):
@@ -57,15 +55,14 @@ class _Transfer(threading.Thread):
     def __init__(self, url: str, size: int) -> None:
         super().__init__(name="download", daemon=True)
         self.url, self.size, self.content = url, size, bytearray()
-        self.cancelled, self.has_response = threading.Event(), False
-        self.failure = ""
+        self.cancelled, self.has_response, self.failure = threading.Event(), False, ""
 
     def run(self) -> None:
-        proxy = None
+        proxy, backoff = None, tenacity.wait_exponential(RETRY_DELAY_SECONDS)
         try:
             retrying = tenacity.Retrying(
                 retry=tenacity.retry_if_exception(self._is_transient),
-                wait=_get_retry_delay,
+                wait=tenacity.wait_exception(_get_retry_after) + backoff,
                 stop=tenacity.stop_after_attempt(MAX_ATTEMPTS)
                 | tenacity.stop_after_delay(2 * READ_TIMEOUT_SECONDS)
                 | tenacity.stop_before_delay(MAX_RETRY_AFTER_SECONDS),
@@ -89,10 +86,9 @@ class _Transfer(threading.Thread):
     def _is_transient(self, error: BaseException) -> bool:
         if isinstance(error, httpx2.HTTPStatusError):
             return error.response.status_code in _TRANSIENT_STATUSES
-        if isinstance(error, httpx2.ReadError | httpx2.ReadTimeout | httpx2.RemoteProtocolError):
-            return True
         # If the first connection fails, the computer is offline, and waiting would not help.
-        return self.has_response and isinstance(error, httpx2.TransportError)
+        read_errors = httpx2.ReadError, httpx2.ReadTimeout, httpx2.RemoteProtocolError
+        return isinstance(error, httpx2.TransportError if self.has_response else read_errors)
 
     def _receive_remainder(self, client: httpx2.Client) -> bool:
         """Make one request. Return whether `content` grew, even if the connection then failed."""
@@ -178,11 +174,10 @@ class HubFile:
 
         A failure is remembered until `reset_failures`, so being offline costs one timeout.
         """
-        destination = get_cache_directory() / self.file_name
         endpoint = os.environ.get("HF_ENDPOINT", "").strip().rstrip("/") or DEFAULT_ENDPOINT
         revisions = dict.fromkeys((self.revision, "main"))
         urls = [f"{endpoint}/{self.repository}/resolve/{r}/{self.file_name}" for r in revisions]
-        key = urls[0], destination
+        key = urls[0], (destination := get_cache_directory() / self.file_name)
         is_offline = os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true")
         if download and not is_offline and not self.find_local_path():
             with hold_thread_lock(_download_lock):
@@ -195,7 +190,6 @@ class HubFile:
         supplied = get_models_directory() / self.file_name
         mismatch = f" {supplied} has the wrong checksum." if supplied.is_file() else ""
         raise DownloadError(
-            f"{self.file_name} {predicate}.{mismatch} Copy it from huggingface.co/"
-            f"{self.repository} into {supplied.parent}, or into a directory named by "
-            f"{MODELS_VARIABLE}."
+            f"{self.file_name} {predicate}.{mismatch} Copy it from huggingface.co/{self.repository}"
+            f" into {supplied.parent}, or into a directory named by {MODELS_VARIABLE}."
         )

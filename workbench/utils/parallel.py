@@ -1,6 +1,8 @@
 """Running independent work on several threads."""
 
 import contextvars
+import ctypes
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +16,7 @@ lazy import threadpoolctl
 from workbench.utils import progress
 
 MAX_WORKERS = 8
+RELEASE_DELAY_SECONDS = 30.0
 _MAX_PENDING_ITEMS = 256
 
 _lock = threading.Lock()
@@ -72,13 +75,41 @@ def map_parallel[T, R](
             progress.check_cancelled()
             return function(item)
 
+    def run_in_context(item: T) -> R:
+        return context.copy().run(run_item, item)
+
     with limit_blas_threads(), ThreadPoolExecutor(workers) as executor:
         try:
-            results = executor.map(
-                lambda item: context.copy().run(run_item, item),
-                items,
-                buffersize=_MAX_PENDING_ITEMS,
-            )
+            results = executor.map(run_in_context, items, buffersize=_MAX_PENDING_ITEMS)
             yield from progress.iterate_with_progress(results, activity, len(items))
         finally:
             executor.shutdown(cancel_futures=True)
+
+
+class ObjectPool[T]:
+    """Lends each thread its own expensive object. All but one idle object are freed on a timer."""
+
+    def __init__(self, factory: Callable[[], T]) -> None:
+        self._factory = factory
+        self._idle: list[T] = []
+        self._timer: threading.Timer | None = None
+
+    @contextmanager
+    def acquire(self) -> Iterator[T]:
+        """Yield an idle or new object. It is discarded if the block raises."""
+        try:
+            item = self._idle.pop()
+        except IndexError:
+            item = self._factory()
+        yield item
+        self._idle.append(item)
+        if len(self._idle) > 1 and not self._timer:
+            self._timer = timer = threading.Timer(RELEASE_DELAY_SECONDS, self._release_surplus)
+            timer.daemon = True
+            timer.start()
+
+    def _release_surplus(self) -> None:
+        self._timer = None
+        del self._idle[:-1]
+        if sys.platform == "linux":  # glibc would keep most of the freed memory.
+            ctypes.CDLL(None).malloc_trim(0)

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from workbench.detection.detectors import Box
-from workbench.detection.pool import ObjectPool
 from workbench.utils.arrays import Array
 from workbench.utils.downloads import HubFile
 from workbench.utils.errors import WorkbenchError
+from workbench.utils.parallel import ObjectPool
 
 LIVENESS_MODEL_VARIABLE = "FACE_WORKBENCH_LIVENESS_MODEL"
 MINIFASNET_FILE = HubFile(
