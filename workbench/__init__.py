@@ -7,9 +7,9 @@ __version__ = "0.2.0"
 
 # Imported on first use: scikit-learn takes longer to load than the window takes to appear.
 _PUBLIC_MODULES = {
-    "DCV": "methods.kdcv",
-    "KDCV": "methods.kdcv",
-    "KPCALDA": "methods.kpca_lda",
+    "DCV": "methods.kernel_methods",
+    "KDCV": "methods.kernel_methods",
+    "KPCALDA": "methods.kernel_methods",
     "ICA": "methods.ica",
     "KICA": "methods.kica",
     "Eigenfaces": "methods.baselines",

@@ -47,7 +47,7 @@ def test_request_larger_than_the_cache_is_complete(sample):
 def test_least_recently_used_value_is_evicted():
     cache = FeatureCache(20_000)
     for key in "abac":
-        cache.get_or_compute(key, lambda: (np.zeros(500), {"nested": np.zeros(500)}))
+        cache.get_or_compute(key, lambda: (np.zeros(500), [np.zeros(500)]))
     cache.get_or_compute("oversized", lambda: np.zeros(5000))
     missing = [key for key in ("a", "c", "b", "oversized") if not cache.get_or_compute(key, list)]
     assert missing == ["b", "oversized"]

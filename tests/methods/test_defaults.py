@@ -12,8 +12,7 @@ from workbench.methods.registry import PAPER_METHODS
 from workbench.recognition.equivalence import create_paper_recipe, explain_equivalence
 from workbench.recognition.training.cross_validation import compute_held_out_scores
 from workbench.recognition.training.feature_matrix import FeatureMatrix, FeaturePart
-from workbench.recognition.training.fit import fit_model
-from workbench.recognition.training.fusion import apply_fusion_weights, compute_gabor_share
+from workbench.recognition.training.fit import apply_weights, compute_gabor_share, fit_model
 
 
 def predict_rows(model, dataset, rows, cache):
@@ -119,7 +118,7 @@ def test_fused_features_do_not_depend_on_the_scale_of_either_part():
 
     def fuse(*parts):
         inputs = FeatureMatrix(tuple(map(FeaturePart.from_vectors, parts)), (1.0, 1.0))
-        return apply_fusion_weights(inputs, labels, np.arange(12))
+        return apply_weights(inputs, Recipe(), labels, np.arange(12))
 
     fused = fuse(gabor, embedding)
     assert_allclose(fuse(gabor * 7, embedding / 30).to_array(), fused.to_array())

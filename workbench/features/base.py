@@ -24,8 +24,6 @@ class FeatureExtractor(Protocol):
         The permutation that gives the features of the mirrored face, if there is one.
     image_shape : tuple of int or None
         Height and width, if a vector is a gray image with values in [0, 1].
-    is_embedding : bool
-        Whether the vectors are unit-length outputs of a face recognition network.
     """
 
     @property
@@ -40,8 +38,6 @@ class FeatureExtractor(Protocol):
     def mirror_order(self) -> Array | None: ...
     @property
     def image_shape(self) -> tuple[int, int] | None: ...
-    @property
-    def is_embedding(self) -> bool: ...
 
     def extract(self, faces: Sequence[Face]) -> Array:
         """Return an array of shape (len(faces), size)."""
@@ -55,7 +51,6 @@ class NormalizedExtractor:
         self.id, self.version, self.size = extractor.id, extractor.version, extractor.size
         self.cache_key = f"{extractor.cache_key}:normalized"
         self.mirror_order, self.image_shape = extractor.mirror_order, extractor.image_shape
-        self.is_embedding = extractor.is_embedding
 
     def extract(self, faces: Sequence[Face]) -> Array:
         return normalize_rows(self._extractor.extract(faces))

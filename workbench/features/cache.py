@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -20,15 +21,11 @@ _CANCEL_CHECK_SECONDS = 0.05
 
 
 def _count_bytes(value: Any) -> int:
-    if hasattr(value, "nbytes"):
-        return int(value.nbytes)
+    if dataclasses.is_dataclass(value):
+        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
     if isinstance(value, tuple | list):
         return sum(map(_count_bytes, value))
-    if isinstance(value, dict):
-        return sum(map(_count_bytes, value.values()))
-    if dataclasses.is_dataclass(value):
-        return sum(_count_bytes(getattr(value, field.name)) for field in dataclasses.fields(value))
-    return 8
+    return getattr(value, "nbytes", 8)
 
 
 class FeatureCache:
@@ -46,7 +43,7 @@ class FeatureCache:
         self.max_bytes = max_bytes
         self.byte_count = 0
         self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._pending: dict[Hashable, threading.Event] = {}
+        self._key_locks: WeakValueDictionary[Hashable, threading.Lock] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def get_features(self, extractor: FeatureExtractor, faces: Sequence[Face]) -> Array:
@@ -78,26 +75,22 @@ class FeatureCache:
         """Return the value for `key`; concurrent callers share one call of `compute`.
 
         The value is shared, so callers must not modify it. Its size is its `nbytes`, or that of
-        the arrays in its tuples, lists, dicts and dataclasses.
+        the arrays in its tuples, lists and dataclasses.
         """
-        while True:
+        with self._lock:
+            key_lock = self._key_locks.setdefault(key, threading.Lock())
+        while not key_lock.acquire(timeout=_CANCEL_CHECK_SECONDS):
+            progress.check_cancelled()
+        try:
             with self._lock:
                 if key in self._entries:
                     return self._get_value(key)
-                if (finished := self._pending.get(key)) is None:
-                    finished = self._pending[key] = threading.Event()
-                    break
-            while not finished.wait(_CANCEL_CHECK_SECONDS):
-                progress.check_cancelled()
-        try:
             value = compute()
             with self._lock:
                 self._put_value(key, value)
             return value
         finally:
-            with self._lock:
-                del self._pending[key]
-            finished.set()
+            key_lock.release()
 
     def clear(self) -> None:
         """Remove every entry."""

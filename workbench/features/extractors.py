@@ -30,7 +30,6 @@ class GrayExtractor:
     image_size: ImageSize | None = None
 
     id: ClassVar[str]
-    is_embedding: ClassVar[bool] = False
 
     @property
     def version(self) -> int:
@@ -51,9 +50,6 @@ class GrayExtractor:
 
     @cached_property
     def mirror_order(self) -> Array:
-        return self._create_mirror_order()
-
-    def _create_mirror_order(self) -> Array:
         raise NotImplementedError
 
     def compute_vector(self, gray: Array) -> Array:
@@ -103,7 +99,8 @@ class PixelExtractor(GrayExtractor):
         width, height = self.image_size or (PORTRAIT_SIZE[0] // 2, PORTRAIT_SIZE[1] // 2)
         return height, width
 
-    def _create_mirror_order(self) -> Array:
+    @cached_property
+    def mirror_order(self) -> Array:
         return np.arange(np.prod(self.image_shape)).reshape(self.image_shape)[:, ::-1].ravel()
 
     def compute_vector(self, gray: Array) -> Array:
@@ -128,9 +125,7 @@ class GaborExtractor(GrayExtractor):
     """Gabor magnitudes. The filters are fixed, so `image_size` only limits the resolution."""
 
     id = "gabor"
-
-    def _create_mirror_order(self) -> Array:
-        return gabor.get_mirror_order()
+    mirror_order = gabor.get_mirror_order()
 
     def compute_vector(self, gray: Array) -> Array:
         if self.image_size:
@@ -146,9 +141,7 @@ class LBPExtractor(GrayExtractor):
     """Local binary pattern histograms on a 7×7 grid."""
 
     id = "lbp"
-
-    def _create_mirror_order(self) -> Array:
-        return lbp.get_mirror_order()
+    mirror_order = lbp.get_mirror_order()
 
     def compute_vector(self, gray: Array) -> Array:
         return lbp.compute_lbp_features(resize_image(gray, self.image_size or PORTRAIT_SIZE))
@@ -163,7 +156,6 @@ class SuppliedExtractor:
     size = 512
     mirror_order = None
     image_shape = None
-    is_embedding = False
 
     def extract(self, faces: Sequence[Face]) -> Array:
         originals = [face.original for face in faces if face.original is not None]

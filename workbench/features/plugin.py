@@ -18,6 +18,17 @@ from workbench.utils.errors import WorkbenchError
 from workbench.utils.progress import Cancelled
 
 
+@contextmanager
+def translate_plugin_errors(prefix: str) -> Iterator[None]:
+    """Raise any failure of a plug-in's code as a `WorkbenchError` that starts with `prefix`."""
+    try:
+        yield
+    except Cancelled, MemoryError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise WorkbenchError(f"{prefix}: {type(error).__name__}: {error}") from error
+
+
 @dataclass(frozen=True, eq=False)
 class PluginExtractor:
     """Fills in the optional members, applies the preprocessing and validates the output."""
@@ -28,7 +39,6 @@ class PluginExtractor:
     image_size: ImageSize | None = None
     # An edited function that is registered again must not hit its predecessor's cache entries.
     registration: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
-    is_embedding = False
 
     @property
     def version(self) -> int | str:
@@ -69,7 +79,7 @@ class PluginExtractor:
         return values
 
     def _call_plugin(self, faces: Sequence[Face]) -> Array:
-        with self._convert_errors():
+        with translate_plugin_errors(f"The extractor plug-in {self.id!r} failed"):
             if hasattr(self.plugin, "extract"):
                 values = np.asarray(self.plugin.extract(list(map(self._prepare_face, faces))))
             else:
@@ -93,15 +103,6 @@ class PluginExtractor:
         if self.preprocess == "none" and not self.image_size:
             return replace(face, pixels=face.crop.copy())
         return replace(face, pixels=Face.from_portrait(self._prepare_portrait(face)).pixels)
-
-    @contextmanager
-    def _convert_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except Cancelled, MemoryError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise self._create_error(f"{type(error).__name__}: {error}") from error
 
     def _create_error(self, reason: str) -> WorkbenchError:
         return WorkbenchError(f"The extractor plug-in {self.id!r} failed: {reason}.")

@@ -14,10 +14,6 @@ type ImageSize = tuple[int, int]  # Width, height.
 MIN_IMAGE_SIDE, MAX_IMAGE_SIDE = 8, 640
 
 
-def _equalize_histogram(gray: Array) -> Array:
-    return cv2.equalizeHist(gray)
-
-
 def apply_clahe(gray: Array) -> Array:
     """Contrast-limited adaptive histogram equalization on 4×4 tiles, with clip limit 4."""
     return cv2.createCLAHE(4.0, (4, 4)).apply(gray)
@@ -42,7 +38,7 @@ def apply_tan_triggs(gray: Array) -> Array:
 # Each maps a gray uint8 image to another.
 PREPROCESSORS: dict[str, Callable[[Array], Array]] = {
     "none": np.asarray,
-    "histeq": _equalize_histogram,
+    "histeq": lambda gray: cv2.equalizeHist(gray),
     "clahe": apply_clahe,
     "tan-triggs": apply_tan_triggs,
 }

@@ -15,8 +15,8 @@ from workbench.features.extractors import (
     SuppliedExtractor,
     WaveletExtractor,
 )
-from workbench.features.plugin import PluginExtractor
-from workbench.features.preprocessing import PREPROCESSORS, ImageSize, parse_image_size
+from workbench.features.plugin import PluginExtractor, translate_plugin_errors
+from workbench.features.preprocessing import ImageSize, parse_image_size
 from workbench.utils.code_hash import compute_code_hash
 from workbench.utils.errors import WorkbenchError
 
@@ -82,10 +82,8 @@ def register_extractor(name: str, extractor: Any) -> None:
     if name in _RESERVED_NAMES:
         raise WorkbenchError(f"name {name!r} belongs to built-in features; choose another.")
     if isinstance(extractor, type):
-        try:
+        with translate_plugin_errors(f"Cannot create the extractor {name!r}"):
             extractor = extractor()
-        except Exception as error:
-            raise WorkbenchError(f"Cannot create the extractor {name!r}: {error}") from error
     if not callable(getattr(extractor, "extract", extractor)):
         raise WorkbenchError(
             "extractor must be a function of a portrait or have an extract(faces) method; "
@@ -115,12 +113,6 @@ def get_extractors(
     normalize: bool = False,
 ) -> tuple[FeatureExtractor, ...]:
     """Return the extractors of a feature set; the embedding, if any, is last."""
-    for name, value, choices in (
-        ("features", features, FEATURE_SETS),
-        ("preprocess", preprocess, PREPROCESSORS),
-    ):
-        if value not in choices:
-            raise WorkbenchError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
     feature_set = FEATURE_SETS[features]
     size = None if image_size is None else parse_image_size(image_size)
     extractors: list[FeatureExtractor] = []

@@ -92,9 +92,9 @@ class Documents:
             self.open(path)
 
     def _choose_labels(self, path: Path, error: AmbiguousLabelsError) -> None:
-        from workbench.gui.import_dialog import choose_import_options
+        from workbench.gui.import_dialog import choose_candidate
 
-        if (options := choose_import_options(self._parent, error)) is not None:
+        if (options := choose_candidate(self._parent, error.candidates, error.reason)) is not None:
             self._state.open(path, options=options)
 
     def save(self, on_saved: Callback | None = None) -> None:

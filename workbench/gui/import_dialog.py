@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QWidget
 
 from workbench.datasets.label_inference.label_choice import (
     PREVIEW_FACE_COUNT,
-    AmbiguousLabelsError,
     LabelCandidate,
 )
 from workbench.datasets.listing import ImportOptions
@@ -137,8 +136,3 @@ def choose_candidate(
     dialog.exec()
     dialog.deleteLater()
     return dialog.options
-
-
-def choose_import_options(parent: QWidget, error: AmbiguousLabelsError) -> ImportOptions | None:
-    """Let the user settle the question that `error` raises."""
-    return choose_candidate(parent, error.candidates, error.reason)

@@ -1,6 +1,6 @@
 """The scikit-learn interface that every method shares."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import (
@@ -169,6 +169,9 @@ class SubspaceMethod(BaseMethod):
             )
         self.mean_ = X.mean(axis=0)
         return X, labels
+
+    def fit(self, X: Any, y: Any) -> Self:
+        raise NotImplementedError
 
     def _set_references(self, features: Array, labels: Array, rule: Rule = "distance") -> None:
         self.prototypes_ = compute_class_means(features, labels)

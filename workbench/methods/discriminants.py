@@ -8,7 +8,7 @@ import numpy as np
 from workbench.methods.interpolation import compute_penalty
 from workbench.methods.linear_algebra import decompose_symmetric, normalize_signs
 from workbench.methods.matching import Matcher, Rule
-from workbench.utils.arrays import Array
+from workbench.utils.arrays import Array, compute_class_means
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class Discriminants:
 
     @property
     def matcher(self) -> Matcher:
-        return Matcher.from_prototypes(self.rule, self.basis[1])
+        return Matcher(self.rule, self.basis[1], np.arange(len(self.intercept)))
 
     def compute_label_scores(self, kernel_values: Array) -> Array:
         return np.add(kernel_values @ self.coefficients, self.intercept, dtype=np.float64)
@@ -82,3 +82,15 @@ def _decompose_penalty(penalty: Array) -> tuple[Array, Array]:
     """Return the eigenvalues in ascending order and the eigenvectors, without the null vector."""
     values, vectors = decompose_symmetric(penalty)
     return np.maximum(values[1:], 1e-16 * values[-1]), normalize_signs(vectors[:, 1:])
+
+
+def compute_common_vectors(X: Array, labels: Array) -> Array:
+    """Return each class mean without its part in the span of the within-class differences.
+
+    This is equation 5 of He, Zhao and Zou (2006). `labels` are class indices from 0.
+    """
+    X = X.astype(np.float64, copy=False)
+    means = compute_class_means(X, labels)
+    within = X - means[labels]
+    inverse_gram = np.linalg.pinv(within @ within.T, rcond=1e-10, hermitian=True)
+    return means - means @ within.T @ inverse_gram @ within

@@ -1,4 +1,4 @@
-"""Factorizations on NumPy alone: SciPy's hold the GIL, which would freeze the window."""
+"""Factorizations in blocks or on NumPy: SciPy's hold the GIL, which would freeze the window."""
 
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from threading import Thread
 from typing import Self
 
 import numpy as np
+lazy from scipy.linalg import get_lapack_funcs
 
 from workbench.methods.pairwise import compute_measure_matrix
 from workbench.utils.arrays import Array
@@ -36,7 +37,7 @@ class CholeskyFactor:
     ) -> Self:
         """Factorize `matrix + ridge * I`. Raises `LinAlgError` at a pivot below `min_pivot`."""
         size = len(matrix)
-        step = 40 if size < 600 else 128
+        step = 50 if size < 600 else 128
         lower: Array = np.empty((size, size), dtype)
         blocks = []
         for start in range(0, size, step):
@@ -125,9 +126,9 @@ def _invert_factor(matrix: Array, ridge: float, min_pivot: float) -> Array:
 
 
 def invert_lower_triangle(lower: Array) -> Array:
-    """Invert by halves: `np.linalg.inv` ignores the zeros and takes several times as long."""
-    if len(lower) <= 40:
-        return np.linalg.inv(lower)
+    """Invert by halves, down to a size at which LAPACK holds the GIL only briefly."""
+    if len(lower) <= 128:
+        return get_lapack_funcs("trtri", [lower])(lower, lower=True)[0]
     half, result = len(lower) // 2, np.zeros_like(lower)
     result[:half, :half] = invert_lower_triangle(lower[:half, :half])
     result[half:, half:] = invert_lower_triangle(lower[half:, half:])

@@ -35,11 +35,6 @@ class Matcher:
         order = np.argsort(labels, kind="stable")
         return cls(rule, features[order], np.unique(labels[order], return_index=True)[1])
 
-    @classmethod
-    def from_prototypes(cls, rule: Rule, prototypes: Array) -> Matcher:
-        """Create a matcher with one reference per class."""
-        return cls(rule, prototypes, np.arange(len(prototypes)))
-
     def score_features(self, features: Array) -> Array:
         """Return scores (n_samples, n_classes), higher for closer, from leading features."""
         references = self.references[:, : features.shape[1]]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
+lazy from scipy.spatial.distance import cdist
 
 from workbench.utils.arrays import Array
 from workbench.utils.progress import check_cancelled
@@ -53,8 +54,6 @@ def _compute_manhattan(left: Array, right: Array) -> Array:
                 for row in left
             ]
         )
-    from scipy.spatial.distance import cdist
-
     return cdist(left, right, "cityblock")
 
 

@@ -9,11 +9,11 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import module_from_spec
 from os import PathLike
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+lazy from importlib import metadata
 
 from workbench.features.registry import FEATURE_SETS, register_extractor
 from workbench.methods.registry import METHODS, register_method
@@ -22,7 +22,6 @@ from workbench.utils.errors import WorkbenchError
 
 METHOD_GROUP = "face_workbench.methods"
 EXTRACTOR_GROUP = "face_workbench.extractors"
-MAX_FILE_BYTES = 2**24
 
 logger = logging.getLogger(__name__)
 
@@ -95,21 +94,17 @@ def _restore_registry[T](registry: dict[str, T], entries: dict[str, T]) -> None:
 
 def _load_file(path: Path) -> None:
     try:
-        with path.open("rb") as stream:
-            source = stream.read(MAX_FILE_BYTES + 1)
+        source = path.read_bytes()
     except OSError as error:
         raise WorkbenchError(f"Cannot read the plug-in {path}: {error.strerror}.") from error
-    if len(source) > MAX_FILE_BYTES:
-        raise WorkbenchError(f"The plug-in {path} exceeds the limit of {MAX_FILE_BYTES >> 20} MB.")
     absolute_path, digest = path.resolve(), hashlib.sha256(source).hexdigest()
     if _loaded_files.get(absolute_path) == digest:
         return
     # A unique name cannot shadow a real module; pickle and dataclasses look it up in sys.modules.
     path_hash = hashlib.sha256(os.fsencode(absolute_path)).hexdigest()[:12]
     name, file_name = f"face_workbench_plugin_{path_hash}", str(absolute_path)
-    spec = ModuleSpec(name, SourceFileLoader(name, file_name), origin=file_name)
-    spec.has_location = True
-    module = sys.modules[name] = module_from_spec(spec)
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = file_name
     registries: list[dict[str, Any]] = [METHODS, FEATURE_SETS]
     known_entries = [entry for registry in registries for entry in registry.values()]
     with _isolate_plugin(str(path), file_name):
@@ -123,9 +118,7 @@ def _load_file(path: Path) -> None:
 
 
 def _load_entry_points() -> list[str]:
-    from importlib.metadata import entry_points
-
-    messages, installed = [], entry_points()
+    messages, installed = [], metadata.entry_points()
     for group, register in ((METHOD_GROUP, register_method), (EXTRACTOR_GROUP, register_extractor)):
         for entry in installed.select(group=group):
             if (key := (group, entry.name, entry.value)) in _loaded_entry_points:

@@ -350,10 +350,12 @@ def check_recipe(recipe: Any) -> Recipe:
     return recipe
 
 
-_KDCV_PAPER = {"kernel": "poly", "degree": 2, "gamma": 1.0, "ridge": 0.0, "decision": "distance"}
 PRESETS = {
     "default": ("Default", Recipe()),
-    "kdcv-paper": ("KDCV paper", Recipe(features="wavelet", mirror=False, **_KDCV_PAPER)),
+    "kdcv-paper": (
+        "KDCV paper",
+        Recipe(features="wavelet", mirror=False, **METHODS["kdcv"].paper_settings),
+    ),
     "kica-paper": (
         "KICA paper",
         Recipe(method="kica", features="pixels", mirror=False, n_components=40),

@@ -3,15 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.supplied import describe_pixels
+from workbench.features.embedding import get_embedding_extractor
 from workbench.features.preprocessing import PREPROCESSOR_TITLES
 from workbench.methods.parameters import KERNELS, format_value
 from workbench.recognition.recipe import GENERAL_SETTINGS, Recipe
-from workbench.recognition.resolution import get_recipe_extractors, requires_network
+from workbench.recognition.resolution import requires_network
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.text import format_count
 
@@ -49,13 +51,8 @@ def _get_network_name(recipes: Sequence[Recipe]) -> str | None:
     """Return the name of the embedding network, if one of the resolved `recipes` uses it."""
     for recipe in recipes:
         if requires_network(recipe):
-            try:
-                extractors: Sequence[Any] = get_recipe_extractors(recipe)
-            except WorkbenchError:  # The recipe's own error is reported with its result.
-                return None
-            for extractor in extractors:
-                if extractor.is_embedding and (name := getattr(extractor, "name", None)):
-                    return name
+            with suppress(WorkbenchError):  # The recipe's own error is reported with its result.
+                return get_embedding_extractor(download=False).name
     return None
 
 

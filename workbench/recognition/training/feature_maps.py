@@ -1,19 +1,16 @@
 """The fitted maps from input features to a method's features and class scores."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from workbench.features.plugin import translate_plugin_errors
 from workbench.methods.discriminants import Discriminants
 from workbench.methods.kernels import Kernel
 from workbench.methods.matching import Matcher
 from workbench.recognition.training.feature_matrix import FeatureMatrix
 from workbench.utils.arrays import Array, compute_distances
-from workbench.utils.errors import WorkbenchError
-from workbench.utils.progress import Cancelled
 
 if TYPE_CHECKING:
     from workbench.methods.classifiers import SampleClassifier
@@ -112,7 +109,7 @@ class PluginMap:
     def transform_inputs(self, inputs: FeatureMatrix) -> Array:
         if self.transformer is None:
             return self.score_inputs(inputs)
-        with translate_plugin_errors(self.name, "transform"):
+        with translate_plugin_errors(f"The plug-in method {self.name!r} failed to transform"):
             features = self.transformer.transform(inputs.to_array())
             dense = features.toarray() if hasattr(features, "toarray") else features
             return np.asarray(dense, np.float64).reshape(len(inputs), -1)
@@ -130,7 +127,7 @@ class PluginMap:
 
     def _score_classes(self, classifier: Any, X: Array) -> Array:
         classes = np.arange(len(self.prototypes))
-        with translate_plugin_errors(self.name, "predict"):
+        with translate_plugin_errors(f"The plug-in method {self.name!r} failed to predict"):
             # Each call gets its own array, as a pipeline may transform it in place.
             predicted = np.ravel(classifier.predict(X.copy()))
             if len(predicted) != len(X) or not np.isin(predicted, classes).all():
@@ -157,16 +154,3 @@ def _compute_plugin_scores(classifier: Any, X: Array, class_count: int) -> Array
             if scores.shape == (len(X), class_count) and np.isfinite(scores).all():
                 return scores
     return None
-
-
-@contextmanager
-def translate_plugin_errors(name: str, action: str) -> Iterator[None]:
-    """Raise any failure of the plug-in method `name` as a `WorkbenchError`."""
-    try:
-        yield
-    except Cancelled, MemoryError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise WorkbenchError(
-            f"The plug-in method {name!r} failed to {action}: {type(error).__name__}: {error}"
-        ) from error

@@ -121,9 +121,6 @@ class FeatureMatrix:
     def with_weights(self, weights: tuple[float, ...]) -> FeatureMatrix:
         return replace(self, weights=weights)
 
-    def detach_cache(self) -> FeatureMatrix:
-        return replace(self, cache=None)
-
     def split_vectors(self, vectors: Array) -> FeatureMatrix:
         """Return a matrix with these parts and weights whose `to_array` gives `vectors`."""
         boundaries = np.cumsum([part.vectors.shape[1] for part in self.parts])[:-1]

@@ -3,14 +3,15 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
 from workbench.features.cache import FeatureCache
+from workbench.features.plugin import translate_plugin_errors
 from workbench.features.registry import FEATURE_SETS
 from workbench.methods.kernels import Kernel
 from workbench.methods.linear_algebra import CholeskyFactor
@@ -28,7 +29,6 @@ from workbench.recognition.training.feature_maps import (
     KernelMap,
     LinearMap,
     PluginMap,
-    translate_plugin_errors,
 )
 from workbench.recognition.training.feature_matrix import FeatureMatrix, FeaturePart
 from workbench.recognition.training.fitted_model import (
@@ -37,15 +37,14 @@ from workbench.recognition.training.fitted_model import (
     PackedFactor,
     get_extractor_ids,
 )
-from workbench.recognition.training.fusion import apply_fusion_weights
 from workbench.recognition.training.memory import FACTOR_ROW_RANGE, check_memory
 from workbench.utils import progress
 from workbench.utils.arrays import Array, compute_class_means
 from workbench.utils.errors import WorkbenchError
-
-if TYPE_CHECKING:
-    from workbench.methods.classifiers import SampleClassifier
-    from workbench.methods.kernel_method import KernelMethod
+lazy from workbench.methods.base import SubspaceMethod
+lazy from workbench.methods.classifiers import SampleClassifier
+lazy from workbench.methods.ica import ICA
+lazy from workbench.methods.kernel_methods import KernelMethod
 
 # Called after each iteration with a function that builds the current model.
 type IterationCallback = Callable[[Callable[[], FittedModel]], None]
@@ -53,6 +52,10 @@ type IterationCallback = Callable[[Callable[[], FittedModel]], None]
 # An embedding puts all pairs of different people at about the median distance, and a person's own
 # images much closer, so a narrower Gaussian kernel than usual separates them better.
 EMBEDDING_GAMMA_FACTOR = 3
+# Gabor features help once a method has seen how each person's images vary, so their share of the
+# squared distance between people grows with the number of images per person.
+GABOR_SHARE_PER_IMAGE = 0.05
+MAX_GABOR_SHARE = 0.3
 # An update keeps gamma and the fusion weights, until the model has grown by this factor.
 _MAX_GROWTH = 1.25
 
@@ -139,14 +142,32 @@ def resolve_decision(recipe: Recipe) -> str | None:
     return "distance" if is_image else "score"
 
 
-def _apply_weights(
+def compute_gabor_share(labels: Array, groups: Array) -> float:
+    """Return the share for these rows. Copies and the frames of a burst count as one image."""
+    _, first_rows = np.unique(labels * (groups.max() + 1) + groups, return_index=True)
+    image_counts = np.bincount(labels[first_rows])
+    # The harmonic mean follows the people with the fewest images.
+    typical_count = 1 / np.mean(1 / image_counts[image_counts > 0])
+    return min(GABOR_SHARE_PER_IMAGE * float(typical_count), MAX_GABOR_SHARE)
+
+
+def apply_weights(
     inputs: FeatureMatrix, recipe: Recipe, labels: Array, groups: Array
 ) -> FeatureMatrix:
-    inputs = apply_fusion_weights(inputs, labels, groups)
-    if not recipe.normalize:
+    """Weight Gabor features and an embedding. A single part is returned unchanged.
+
+    Each part is divided by its median distance between people, so no constant depends on the
+    network.
+    """
+    if len(inputs.parts) == 1:
         return inputs
-    # Each part has unit length, so the concatenation has the length of the weights.
-    return inputs.with_weights(tuple(w / math.hypot(*inputs.weights) for w in inputs.weights))
+    gabor_share, weights = compute_gabor_share(labels, groups), []
+    for index, share in enumerate((gabor_share, 1 - gabor_share)):
+        scale = inputs.select_part(index).compute_median_distance("inner", labels)
+        weights.append((share / (scale or 1.0)) ** 0.5)
+    # Each normalized part has unit length, so the concatenation has the length of the weights.
+    length = math.hypot(*weights) if recipe.normalize else 1
+    return inputs.with_weights(tuple(weight / length for weight in weights))
 
 
 def create_training_set(
@@ -164,7 +185,7 @@ def create_training_set(
         inputs = inputs if rows is None else inputs.select_rows(selected)
     else:
         inputs = FeatureMatrix.from_faces([dataset.faces[row] for row in selected], extractors)
-    inputs = _apply_weights(inputs, recipe, labels, groups)
+    inputs = apply_weights(inputs, recipe, labels, groups)
     return TrainingSet(
         selected, classes, labels, groups, inputs, get_extractor_ids(recipe, extractors)
     )
@@ -176,7 +197,7 @@ def get_input_features(
     """Return the features (n_images, size) that the method of `recipe` would be given."""
     recipe = resolve_recipe(recipe, dataset)
     inputs = FeatureMatrix.from_dataset(dataset, get_recipe_extractors(recipe), cache)
-    return _apply_weights(inputs, recipe, dataset.labels, dataset.groups).to_array()
+    return apply_weights(inputs, recipe, dataset.labels, dataset.groups).to_array()
 
 
 def fit_model(
@@ -249,11 +270,10 @@ def update_model(
     if cache is None:
         cache = FeatureCache()
     model.seed_cache(previous_dataset, cache)
-    try:
+    # If the new rows make the matrix singular, a full fit raises the ridge.
+    with suppress(np.linalg.LinAlgError):
         if updated := _extend_model(model, previous_dataset, dataset, cache):
             return updated
-    except np.linalg.LinAlgError:
-        pass  # The new rows make the matrix singular, so a full fit raises the ridge.
     return fit_model(dataset, model.recipe, cache=cache)
 
 
@@ -292,7 +312,7 @@ def _create_model(training: TrainingSet, recipe: Recipe, **fields: Any) -> Fitte
         training.rows,
         training.classes,
         training.labels,
-        training.inputs.detach_cache(),
+        replace(training.inputs, cache=None),
         training.extractor_ids,
         recipe.code_hashes,
         **fields,
@@ -332,7 +352,7 @@ def _fit_kernel_method(
     return _create_model(
         training,
         recipe,
-        feature_map=KernelMap(kernel, mirror, inputs.detach_cache(), discriminants),
+        feature_map=KernelMap(kernel, mirror, replace(inputs, cache=None), discriminants),
         size_correction=impostors and create_kernel_correction(discriminants, *impostors),
         notes=notes,
         factor=packed,
@@ -343,12 +363,11 @@ def _fit_kernel_method(
 def _fit_subspace(
     training: TrainingSet, recipe: Recipe, on_iteration: IterationCallback | None
 ) -> FittedModel:
-    estimator: Any = recipe.create_estimator()
-    is_iterative, start_time = METHODS[recipe.method].is_iterative, time.perf_counter()
+    estimator, start_time = cast("SubspaceMethod", recipe.create_estimator()), time.perf_counter()
 
-    def create_model(fitted: Any) -> FittedModel:
+    def create_model(fitted: SubspaceMethod) -> FittedModel:
         convergence = None
-        if is_iterative:
+        if isinstance(fitted, ICA):
             convergence = Convergence(fitted.curve_label, tuple(fitted.curve_), fitted.converged_)
         return _create_model(
             training,
@@ -363,20 +382,23 @@ def _fit_subspace(
             estimator=fitted,
         )
 
-    def forward_iteration(get_estimator: Callable[[], Any]) -> None:
+    def forward_iteration(get_estimator: Callable[[], ICA]) -> None:
         if on_iteration:
             on_iteration(lambda: create_model(get_estimator()))
 
     X, y = training.inputs.to_samples(training.labels, recipe.mirror)
     return create_model(
-        estimator.fit(X, y, forward_iteration) if is_iterative else estimator.fit(X, y)
+        estimator.fit(X, y, forward_iteration)
+        if isinstance(estimator, ICA)
+        else estimator.fit(X, y)
     )
 
 
 def _fit_classifier(training: TrainingSet, recipe: Recipe) -> FittedModel:
     """Fit a plug-in, or a baseline without a feature space."""
     name, is_plugin = recipe.method, METHODS[recipe.method].is_plugin
-    with translate_plugin_errors(name, "train") if is_plugin else nullcontext():
+    message = f"The plug-in method {name!r} failed to train"
+    with translate_plugin_errors(message) if is_plugin else nullcontext():
         estimator, start_time = recipe.create_estimator(), time.perf_counter()
         estimator.fit(*training.inputs.to_samples(training.labels, recipe.mirror))
     seconds, empty = time.perf_counter() - start_time, np.empty((len(training.classes), 0))

@@ -1,8 +1,9 @@
 """The result of training: arrays and constants from which every answer follows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 lazy from pydantic import TypeAdapter
@@ -31,6 +32,10 @@ from workbench.recognition.training.feature_matrix import FeatureMatrix, Feature
 from workbench.storage.contents import FittedState
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
+
+if TYPE_CHECKING:
+    from workbench.methods.base import SubspaceMethod
+    from workbench.methods.classifiers import SampleClassifier
 
 _METADATA_KEY = "method"
 _ARRAY_PREFIX = "method_"
@@ -102,7 +107,7 @@ class FittedModel:
     notes: tuple[str, ...] = ()
     seconds: float = 0.0
     convergence: Convergence | None = None
-    estimator: Any = None
+    estimator: SubspaceMethod | None = None
     factor: PackedFactor | None = None
     size_correction: SizeCorrection | None = None
 
@@ -320,42 +325,33 @@ def _write_state(model: FittedModel) -> FittedState:
     return FittedState({_METADATA_KEY: asdict(metadata)}, prefixed)
 
 
-@dataclass(frozen=True)
-class _ArrayReader:
-    state: FittedState
-
-    def __contains__(self, name: str) -> bool:
-        return _ARRAY_PREFIX + name in self.state.arrays
-
-    def read(self, name: str, *shape: int | None, limit: int | None = None) -> Array:
-        """With `limit`, the array holds indices below it. None in `shape` is any length."""
-        array = self.state.arrays[_ARRAY_PREFIX + name]
-        lengths = zip(array.shape, shape, strict=False)
-        if (
-            not array.size
-            or array.ndim != len(shape)
-            or any(b not in (a, None) for a, b in lengths)
-        ):
-            raise ValueError(f"{name} has shape {array.shape}")
-        if array.dtype.kind != ("f" if limit is None else "i"):
-            raise ValueError(f"{name} has dtype {array.dtype}")
-        if limit is not None and not 0 <= array.min() <= array.max() < limit:
-            raise ValueError(f"{name} has an index outside 0 to {limit - 1}")
-        return array.astype(np.float32) if array.dtype == np.float16 else array
+def _read_array(
+    arrays: Mapping[str, Array], name: str, *shape: int | None, limit: int | None = None
+) -> Array:
+    """With `limit`, the array holds indices below it. None in `shape` is any length."""
+    array = arrays[name]
+    has_lengths = all(b in (a, None) for a, b in zip(array.shape, shape, strict=False))
+    if not (array.size and array.ndim == len(shape) and has_lengths):
+        raise ValueError(f"{name} has shape {array.shape}")
+    if array.dtype.kind != ("f" if limit is None else "i"):
+        raise ValueError(f"{name} has dtype {array.dtype}")
+    if limit is not None and not 0 <= array.min() <= array.max() < limit:
+        raise ValueError(f"{name} has an index outside 0 to {limit - 1}")
+    return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
 def _read_feature_map(
-    arrays: _ArrayReader,
+    arrays: Mapping[str, Array],
     metadata: _Metadata,
     recipe: Recipe,
     training: FeatureMatrix,
     labels: Array,
 ) -> FeatureMap:
-    read, rule, count = arrays.read, metadata.rule, int(labels.max()) + 1
+    read, rule, count = partial(_read_array, arrays), metadata.rule, int(labels.max()) + 1
     mirror = recipe.mirror and training.can_mirror
     sample_count, size = len(labels) * (1 + mirror), sum(p.vectors.shape[1] for p in training.parts)
     if rule == "classifier":
-        classifier: Any = BUILT_IN_METHODS[recipe.method].create_estimator()
+        classifier = cast("SampleClassifier", BUILT_IN_METHODS[recipe.method].create_estimator())
         coefficients = read("coefficients", *classifier.get_coef_shape(sample_count, size, count))
         classifier.set_state(*training.to_samples(labels, mirror), coefficients, np.arange(count))
         return ClassifierMap(classifier, read("prototypes", count, count))
@@ -378,31 +374,36 @@ def _read_feature_map(
 
 def _read_state(state: FittedState, recipe: Recipe) -> FittedModel:
     metadata = TypeAdapter(_Metadata).validate_python(state.metadata[_METADATA_KEY])
-    arrays = _ArrayReader(state)
-    rows = arrays.read("rows", None, limit=2**31)
-    labels = arrays.read("labels", len(rows), limit=len(rows))
+    arrays = {
+        name.removeprefix(_ARRAY_PREFIX): array
+        for name, array in state.arrays.items()
+        if name.startswith(_ARRAY_PREFIX)
+    }
+    read = partial(_read_array, arrays)
+    rows = read("rows", None, limit=2**31)
+    labels = read("labels", len(rows), limit=len(rows))
     class_sizes, parts = np.bincount(labels), []
     for index in range(len(metadata.weights)):
-        vectors = arrays.read(f"features_{index}", len(rows), None)
+        vectors = read(f"features_{index}", len(rows), None)
         size, name = vectors.shape[1], f"mirror_order_{index}"
-        order = arrays.read(name, size, limit=size) if name in arrays else None
+        order = read(name, size, limit=size) if name in arrays else None
         parts.append(FeaturePart.from_vectors(vectors, order))
     training, factor, correction = FeatureMatrix(tuple(parts), metadata.weights), None, None
     if metadata.size_slope is not None:
-        cohort = arrays.read("cohort", None, None)
-        cohort_labels = arrays.read("cohort_labels", len(cohort), limit=len(class_sizes))
+        cohort = read("cohort", None, None)
+        cohort_labels = read("cohort_labels", len(cohort), limit=len(class_sizes))
         correction = SizeCorrection(class_sizes, cohort, cohort_labels, metadata.size_slope)
     if record := metadata.factor:
-        boundaries = arrays.read("factor_boundaries", None, limit=len(rows) + 1)
+        boundaries = read("factor_boundaries", None, limit=len(rows) + 1)
         heights = np.diff(boundaries)
         if boundaries[0] or boundaries[-1] != len(rows) or heights.min() < 1:
             raise ValueError("factor_boundaries do not partition the rows")
-        values = arrays.read("factor", int(heights @ boundaries[1:]))
+        values = read("factor", int(heights @ boundaries[1:]))
         factor = PackedFactor(values, boundaries, record.ridge, record.initial_size)
     return FittedModel(
         recipe,
         rows,
-        arrays.read("classes", len(class_sizes), limit=2**31),
+        read("classes", len(class_sizes), limit=2**31),
         labels,
         training,
         metadata.extractor_ids,

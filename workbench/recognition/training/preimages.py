@@ -10,7 +10,7 @@ from workbench.datasets.dataset import Dataset
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.features.extractors import PixelExtractor
-from workbench.methods.common_vectors import compute_common_vectors
+from workbench.methods.discriminants import compute_common_vectors
 from workbench.methods.registry import METHODS
 from workbench.recognition.resolution import get_recipe_extractors
 from workbench.recognition.training.feature_maps import KernelMap, LinearMap
