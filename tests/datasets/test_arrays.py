@@ -110,7 +110,7 @@ def test_an_oversized_npz_is_refused_by_its_header(source):
 def test_an_oversized_matlab_cell_is_refused_before_it_is_unpacked(source, monkeypatch):
     savemat(source.root / "a.mat", {"db": {"X": np.zeros(10**6)}}, do_compression=True)
     monkeypatch.setattr(array_files, "MAX_ARRAY_BYTES", 2**20)
-    monkeypatch.setattr("scipy.io.loadmat", None)
+    monkeypatch.setattr(array_files, "loadmat", None)
     with pytest.raises(WorkbenchError, match=r"a\.mat is past the limit"):
         source.load(source.root / "a.mat")
 

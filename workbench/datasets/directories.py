@@ -73,10 +73,8 @@ def _is_alias(link: Path, directory: Path) -> bool:
 
 def find_image_files(directory: Path, other_suffixes: frozenset[str] = frozenset()) -> list[Path]:
     """Return the images below `directory` in natural order; raise if there are none."""
-    files, suffixes = (
-        list_directory(directory)[0],
-        {*IMAGE_SUFFIXES, *UNREAD_FORMATS, *other_suffixes},
-    )
+    files, _ = list_directory(directory)
+    suffixes = {*IMAGE_SUFFIXES, *UNREAD_FORMATS, *other_suffixes}
     paths = [
         directory.joinpath(*parts)
         for parts in natsorted(files)

@@ -23,24 +23,15 @@ _THOROUGH_FACE_SEARCH = (0.3, 8)
 _MAX_THOROUGH_QUERIES = 50
 
 
-class _DisjointSets:
-    def __init__(self, size: int) -> None:
-        self._parents = list(range(size))
-
-    def find_root(self, item: int) -> int:
-        parents = self._parents
-        while parents[item] != item:
-            parents[item] = parents[parents[item]]
-            item = parents[item]
-        return item
-
-    def merge_sets(self, first: int, second: int) -> None:
-        low, high = sorted((self.find_root(first), self.find_root(second)))
-        self._parents[high] = low
+def _merge_groups(groups: Array, first_row: int, second_row: int) -> None:
+    """Give the groups of both rows the lower of their numbers, in place."""
+    if groups[first_row] != groups[second_row]:
+        low, high = sorted(groups[[first_row, second_row]])
+        groups[groups == high] = low
 
 
 def _merge_copies(
-    sets: _DisjointSets,
+    groups: Array,
     faces: Sequence[Face],
     query_rows: Sequence[int],
     reference_rows: Sequence[int],
@@ -79,11 +70,11 @@ def _merge_copies(
             progress.check_cancelled()
             failure_count = 0
             for other in candidates:
-                if sets.find_root(rows[query]) == sets.find_root(rows[other]):
+                if groups[rows[query]] == groups[rows[other]]:
                     continue
                 pair = (min(query, other), max(query, other), is_mirrored)
                 if pair not in rejected and verify_pair(*pair):
-                    sets.merge_sets(rows[query], rows[other])
+                    _merge_groups(groups, rows[query], rows[other])
                     continue
                 rejected.add(pair)
                 if (failure_count := failure_count + 1) == max_failures:
@@ -110,17 +101,16 @@ def compute_groups(
     photo_thumbnails : sequence of ndarray, optional
         `create_thumbnail` of each face's whole image, which finds more copies of photos.
     """
-    sets = _DisjointSets(len(faces))
-    first_rows: dict[tuple[str, object], int] = {}
-    for row, group in enumerate([] if known_groups is None else known_groups.tolist()):
-        sets.merge_sets(row, first_rows.setdefault(("group", group), row))
+    groups = np.arange(len(faces))
+    if known_groups is not None:
+        _, starts, inverse = np.unique(known_groups, return_index=True, return_inverse=True)
+        groups[: len(known_groups)] = starts[inverse]
+    first_rows: dict[str, int] = {}
     for row, face in enumerate(faces):
-        sets.merge_sets(row, first_rows.setdefault(("digest", face.digest), row))
-        if face.burst:
-            sets.merge_sets(row, first_rows.setdefault(("burst", face.burst), row))
+        for key in filter(None, (face.digest, face.burst)):
+            _merge_groups(groups, row, first_rows.setdefault(key, row))
     references = range(len(faces)) if reference_rows is None else reference_rows
     queries = references if query_rows is None else query_rows
     if queries and not faces[0].is_vector:
-        _merge_copies(sets, faces, queries, references, photo_thumbnails)
-    roots = np.array([sets.find_root(row) for row in range(len(faces))], int)
-    return np.unique(roots, return_inverse=True)[1]
+        _merge_copies(groups, faces, queries, references, photo_thumbnails)
+    return np.unique(groups, return_inverse=True)[1]

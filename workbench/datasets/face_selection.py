@@ -68,14 +68,12 @@ def align_candidates(
             for found in detections
             if 0 <= found.center[0] - left <= width and 0 <= found.center[1] - top <= height
         ]
-        detections = sorted(inside, key=lambda f: -compute_iou(f.box, (left, top, width, height)))[
-            :1
-        ]
+        inside.sort(key=lambda found: -compute_iou(found.box, (left, top, width, height)))
+        detections = inside[:1]
     if not detections:
         raise WorkbenchError("no face was found")
-    if not (
-        detections := [found for found in detections if allows_small or not found.is_too_small]
-    ):
+    detections = [found for found in detections if allows_small or not found.is_too_small]
+    if not detections:
         raise WorkbenchError(f"the face is too small: under {MIN_FACE_SIZE} pixels a side")
     widths = sorted((found.area**0.5 for found in detections), reverse=True)
     ordered = sorted(

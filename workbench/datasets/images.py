@@ -89,19 +89,19 @@ def is_image(opener: Opener) -> bool:
     return bool(_find_decoders(header))
 
 
-def read_bytes(opener: Opener) -> bytes:
+def read_bytes(opener: Opener, max_bytes: int = MAX_FILE_BYTES) -> bytes:
     """Return a file's content. The message of a `WorkbenchError` is worded to follow its name."""
     chunks: list[bytes] = []
     try:
         with opener() as stream:
-            while len(chunks) * 2**20 <= MAX_FILE_BYTES:
+            while len(chunks) * 2**20 <= max_bytes:
                 if not (chunk := stream.read(2**20)):
                     return b"".join(chunks)
                 chunks.append(chunk)
     except Exception as error:  # Each archive format has its own exception types.
         cause = getattr(error, "strerror", None) or error
         raise WorkbenchError(f"cannot be read ({cause})") from error
-    raise WorkbenchError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MB")
+    raise WorkbenchError(f"larger than the limit of {max_bytes >> 20} MB")
 
 
 def _open_image(stream: IO[bytes]) -> Image.Image:

@@ -35,11 +35,6 @@ class ImportOptions:
     label_column: str | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.label_column, int):
-            object.__setattr__(self, "label_column", str(self.label_column))
-        for name in ("label_pattern", "label_column"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise WorkbenchError(f"{name} must be a string; got {value!r}.")
         if self.label_pattern and self.label_column:
             raise WorkbenchError("Give either --label-pattern or --label-column, not both.")
         try:

@@ -33,18 +33,16 @@ from workbench.datasets.listing import (
 )
 from workbench.datasets.metadata import create_metadata
 from workbench.datasets.names import escape_undecodable, is_undecodable, normalize_name
-from workbench.datasets.sample import load_sample_dataset
 from workbench.datasets.supplied import create_vector_face
 from workbench.detection.aligner import AlignmentConfig, FaceAligner, estimate_alignment
 from workbench.detection.cache import DetectionCache
-from workbench.detection.detectors import Detection, get_detector, get_fallback_notice
+from workbench.detection.detectors import Detection, get_fallback_notice
 from workbench.detection.face import PORTRAIT_SIZE, Face
 from workbench.utils import progress
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.parallel import MAX_WORKERS, map_parallel
 
-_FINDERS = ("auto", "yunet", "haar", "none")
 _ALIGNMENT_SAMPLE_COUNT = 15
 _MIN_DECODED_SIDE = 960
 _MAX_SMALL_CROP_SIDE = 256
@@ -141,32 +139,6 @@ class _ImageReader:
         return results
 
 
-def read_dataset(
-    path: Path | None,
-    finder: str,
-    options: ImportOptions,
-    create_comparator: ComparatorFactory,
-    on_counts: Callable[[int, int], object] | None = None,
-) -> Dataset:
-    """Read a directory, archive, list or array file; for None, the sample database.
-
-    `on_counts` gets the image count and the person count before any image is read, and may raise
-    to refuse the source. Raises `AmbiguousLabelsError` if the source does not settle who the
-    people are, and `WorkbenchError` if it holds no usable image.
-    """
-    if finder not in _FINDERS:
-        raise WorkbenchError(f"finder must be one of {', '.join(_FINDERS)}; got {finder!r}.")
-    if path is None:
-        if options:
-            raise WorkbenchError("--label-pattern and --label-column need a dataset path.")
-        dataset = load_sample_dataset()
-        if finder in ("yunet", "haar"):
-            return realign_dataset(dataset, FaceAligner(AlignmentConfig(get_detector(finder).name)))
-        return dataset
-    with open_listing(path) as listing:
-        return read_listing(path, listing, finder, options, create_comparator, on_counts)
-
-
 def read_listing(
     path: Path,
     listing: Listing,
@@ -175,7 +147,12 @@ def read_listing(
     create_comparator: ComparatorFactory,
     on_counts: Callable[[int, int], object] | None = None,
 ) -> Dataset:
-    """Choose the labels of `listing`, and read its faces, as `read_dataset` does."""
+    """Choose the labels of `listing`, and read its faces.
+
+    `on_counts` gets the image count and the person count before any image is read, and may raise
+    to refuse the source. Raises `AmbiguousLabelsError` if the source does not settle who the
+    people are, and `WorkbenchError` if it holds no usable image.
+    """
     hypotheses = label_choice.create_hypotheses(listing, options)
     chosen = hypotheses[0]
     if on_counts and listing.has_images:

@@ -11,9 +11,12 @@ from numpy.typing import ArrayLike
 
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.importers.array_files import list_arrays
+from workbench.datasets.importers.sources import open_listing
 from workbench.datasets.listing import ImportOptions
-from workbench.datasets.loading import read_dataset, read_listing
-from workbench.detection.aligner import AlignmentConfig
+from workbench.datasets.loading import read_listing, realign_dataset
+from workbench.datasets.sample import load_sample_dataset
+from workbench.detection.aligner import AlignmentConfig, FaceAligner
+from workbench.detection.detectors import get_detector
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.open_set.similarity import SimilarityModel, get_similarity_model
@@ -51,10 +54,21 @@ def import_dataset(
     cache: FeatureCache | None = None,
     on_counts: Callable[[int, int], object] | None = None,
 ) -> Dataset:
-    """Call `read_dataset`; `cache` receives the features of the faces that are compared."""
+    """Read a source as `read_listing` does; for a `path` of None, the sample database.
+
+    `cache` receives the features of the faces that are compared.
+    """
+    if path is None:
+        if options:
+            raise WorkbenchError("--label-pattern and --label-column need a dataset path.")
+        dataset = load_sample_dataset()
+        if finder in ("yunet", "haar"):
+            return realign_dataset(dataset, FaceAligner(AlignmentConfig(get_detector(finder).name)))
+        return dataset
     create_comparator = partial(SimilarityComparator, cache=cache or FeatureCache())
-    source = None if path is None else Path(path)
-    return read_dataset(source, finder, options or ImportOptions(), create_comparator, on_counts)
+    path, options = Path(path), options or ImportOptions()
+    with open_listing(path) as listing:
+        return read_listing(path, listing, finder, options, create_comparator, on_counts)
 
 
 def create_dataset(

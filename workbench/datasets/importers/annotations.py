@@ -5,16 +5,17 @@ import logging
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from xml.etree import ElementTree
 
+lazy import yaml
+
 from workbench.datasets.directories import FileTree
-from workbench.datasets.images import ImageHeader, Opener
+from workbench.datasets.images import ImageHeader, read_bytes
 from workbench.datasets.importers.list_files import MAX_LIST_BYTES, get_path_variants, parse_table
 from workbench.datasets.importers.xmp_regions import read_regions
 from workbench.datasets.label_inference.vocabulary import parse_partition, split_words
-from workbench.datasets.listing import Box
+from workbench.datasets.listing import Box, Listing
 from workbench.utils import progress
 from workbench.utils.errors import WorkbenchError
 
@@ -30,41 +31,10 @@ _PARSE_ERRORS = (ValueError, LookupError, TypeError, ArithmeticError, SyntaxErro
 _logger = logging.getLogger(__name__)
 
 type Parts = tuple[str, ...]
-
-
-@dataclass
-class Annotation:
-    """What a label file says about one face; `box` is normalized to the image size."""
-
-    columns: dict[str, str]
-    box: Box | None = None
-
-
-@dataclass
-class Annotations:
-    by_image: dict[Parts, list[Annotation]] = field(default_factory=dict)
-    column_numbers: dict[str, int] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-
-    def add(self, image: Parts, annotation: Annotation) -> None:
-        """Add a face, or further columns to a face that another file described."""
-        own = self.by_image.setdefault(image, [])
-        for existing in own:
-            if existing.box == annotation.box:
-                existing.columns = annotation.columns | existing.columns
-                return
-        own.append(annotation)
-
-
-def _read_content(opener: Opener) -> bytes:
-    try:
-        with opener() as stream:
-            content = stream.read(MAX_LIST_BYTES + 1)
-    except Exception as error:  # Each archive format has its own exception types.
-        raise WorkbenchError(f"cannot be read ({error})") from error
-    if len(content) > MAX_LIST_BYTES:
-        raise WorkbenchError(f"larger than the limit of {MAX_LIST_BYTES >> 20} MB")
-    return content
+type Columns = dict[str, str]
+# The columns of each face of each image, by its box. None stands for the whole image.
+type Annotations = dict[Parts, dict[Box | None, Columns]]
+type Records = Iterator[tuple[Parts, Box | None, Columns]]
 
 
 def _convert_corners(corners: Sequence[float], width: float, height: float) -> Box:
@@ -73,7 +43,7 @@ def _convert_corners(corners: Sequence[float], width: float, height: float) -> B
 
 
 class _AnnotationReader:
-    """Each `read_*` method yields (image, annotation) for one label file."""
+    """Each `read_*` method yields (image, box, columns) for one label file."""
 
     def __init__(self, files: FileTree, images: Sequence[Parts]) -> None:
         self._files = files
@@ -87,6 +57,9 @@ class _AnnotationReader:
         self.column_numbers: dict[str, int] = {}
         self.notes: list[str] = []
 
+    def _read_file(self, parts: Parts) -> bytes:
+        return read_bytes(self._files[parts], MAX_LIST_BYTES)
+
     def _resolve(self, label_file: Parts, text: str) -> Parts | None:
         """Find an image relative to the label file, to the root, or by a unique file name."""
         for variant in get_path_variants(text):
@@ -97,9 +70,8 @@ class _AnnotationReader:
                 return matches[0]
         return None
 
-    def read_list(self, parts: Parts) -> Iterator[tuple[Parts, Annotation]]:
-        content = _read_content(self._files[parts])
-        table = parse_table(content, lambda text: self._resolve(parts, text))
+    def read_list(self, parts: Parts) -> Records:
+        table = parse_table(self._read_file(parts), lambda text: self._resolve(parts, text))
         if any(table.column_numbers.keys() >= columns for columns in _RESULT_COLUMNS):
             return
         self.column_numbers |= table.column_numbers
@@ -115,10 +87,10 @@ class _AnnotationReader:
                     float(columns.pop(name)) for name in (*_CORNERS, "width", "height")
                 )
                 box = _convert_corners(corners, width, height)
-            yield image, Annotation(({"partition": partition} if partition else {}) | columns, box)
+            yield image, box, ({"partition": partition} if partition else {}) | columns
 
-    def read_coco(self, parts: Parts) -> Iterator[tuple[Parts, Annotation]]:
-        document = json.loads(_read_content(self._files[parts]))
+    def read_coco(self, parts: Parts) -> Records:
+        document = json.loads(self._read_file(parts))
         names = {category["id"]: str(category["name"]) for category in document["categories"]}
         records = {record["id"]: record for record in document["images"]}
         for item in document["annotations"]:
@@ -127,39 +99,37 @@ class _AnnotationReader:
                 left, top, width, height = map(float, item["bbox"])
                 corners = (left, top, left + width, top + height)
                 box = _convert_corners(corners, record["width"], record["height"])
-                yield image, Annotation({"class": names[item["category_id"]]}, box)
+                yield image, box, {"class": names[item["category_id"]]}
 
-    def read_voc(self, parts: Parts) -> Iterator[tuple[Parts, Annotation]]:
+    def read_voc(self, parts: Parts) -> Records:
         if not (image := self._by_stem.get((*parts[:-1], PurePosixPath(parts[-1]).stem))):
             return
-        root = ElementTree.fromstring(_read_content(self._files[parts]))
+        root = ElementTree.fromstring(self._read_file(parts))
         width, height = (float(root.findtext(f"size/{side}", "")) for side in ("width", "height"))
         for item in root.iterfind("object"):
             corners = [float(item.findtext(f"bndbox/{corner}", "")) for corner in _CORNERS]
             box = _convert_corners(corners, width, height)
-            yield image, Annotation({"class": item.findtext("name", "").strip()}, box)
+            yield image, box, {"class": item.findtext("name", "").strip()}
 
-    def read_yolo(self, parts: Parts) -> Iterator[tuple[Parts, Annotation]]:
+    def read_yolo(self, parts: Parts) -> Records:
         directories = ("images" if part == "labels" else part for part in parts[:-1])
         if not (image := self._by_stem.get((*directories, PurePosixPath(parts[-1]).stem))):
             return
         names = self._get_class_names(parts)
-        for line in _read_content(self._files[parts]).splitlines():
+        for line in self._read_file(parts).splitlines():
             if cells := line.split():
                 x, y, width, height = map(float, cells[1:])
                 box = (x - width / 2, y - height / 2, width, height)
                 index = int(cells[0])
-                yield image, Annotation({"class": names.get(index, str(index))}, box)
+                yield image, box, {"class": names.get(index, str(index))}
 
     def _get_class_names(self, parts: Parts) -> dict[int, str]:
-        import yaml
-
         candidates = ((*parts[:depth], "data.yaml") for depth in reversed(range(len(parts))))
         if not (file := next((file for file in candidates if file in self._files), None)):
             return {}
         if file not in self._class_names:
             try:
-                names = yaml.load(_read_content(self._files[file]), yaml.BaseLoader)["names"]
+                names = yaml.load(self._read_file(file), yaml.BaseLoader)["names"]
             except yaml.YAMLError as error:
                 raise WorkbenchError(str(error)) from error
             items = names.items() if isinstance(names, dict) else enumerate(names)
@@ -167,9 +137,12 @@ class _AnnotationReader:
         return self._class_names[file]
 
 
-def _read_label_files(files: FileTree, images: Sequence[Parts]) -> Annotations:
-    """Return what the label files among `files` say, if they cover at least half of `images`."""
-    annotations = Annotations()
+def read_label_files(files: FileTree, images: Sequence[Parts], listing: Listing) -> Annotations:
+    """Return what the label files among `files` say, if they cover at least half of `images`.
+
+    `listing` then receives their column numbers and notes.
+    """
+    annotations: Annotations = defaultdict(dict)
     others = sorted(files.keys() - set(images), key=lambda parts: (len(parts), parts))
     if not others:
         return annotations
@@ -187,23 +160,23 @@ def _read_label_files(files: FileTree, images: Sequence[Parts]) -> Annotations:
         else:
             continue
         try:
-            found = list(read(parts))
+            records = list(read(parts))
         except _PARSE_ERRORS as error:
             _logger.debug("%s is not a label file: %s", "/".join(parts), error)  # Such as a README.
             continue
-        for image, annotation in found:
-            annotations.add(image, annotation)
-    if len(annotations.by_image) < _MIN_COVERAGE * len(images):
-        return Annotations()
-    annotations.column_numbers, annotations.notes = reader.column_numbers, reader.notes
+        for image, box, columns in records:
+            annotations[image][box] = columns | annotations[image].get(box, {})
+    if len(annotations) < _MIN_COVERAGE * len(images):
+        return {}
+    listing.column_numbers, listing.notes = reader.column_numbers, reader.notes
     return annotations
 
 
-def read_annotations(files: FileTree, headers: Mapping[Parts, ImageHeader]) -> Annotations:
-    """Return what the label files say about the images of `headers`, else their XMP regions."""
-    annotations = _read_label_files(files, list(headers))
-    if annotations.by_image:
-        return annotations
+def read_xmp(
+    files: FileTree, headers: Mapping[Parts, ImageHeader], listing: Listing
+) -> Annotations:
+    """Return the tagged faces of the images of `headers`. `listing` receives a note on damage."""
+    annotations: Annotations = {}
     sidecars = {
         "/".join(key).lower(): files[key] for key in files if key[-1].lower().endswith(".xmp")
     }
@@ -212,11 +185,10 @@ def read_annotations(files: FileTree, headers: Mapping[Parts, ImageHeader]) -> A
         # digiKam names a sidecar photo.jpg.xmp, and Lightroom photo.xmp.
         sidecar = sidecars.get(f"{path}.xmp") or sidecars.get(f"{path.rpartition('.')[0]}.xmp")
         try:
-            packets = filter(None, (sidecar and _read_content(sidecar), header.xmp))
+            packets = filter(None, (sidecar and read_bytes(sidecar, MAX_LIST_BYTES), header.xmp))
             regions = next(filter(None, (list(read_regions(own, header)) for own in packets)), [])
         except _PARSE_ERRORS as error:
-            annotations.notes[:] = [f"The XMP of {'/'.join(parts)!r} is damaged ({error})."]
+            listing.notes[:] = [f"The XMP of {'/'.join(parts)!r} is damaged ({error})."]
             continue
-        for name, box in regions:
-            annotations.add(parts, Annotation({"person": name}, box))
+        annotations[parts] = {box: {"person": name} for name, box in regions}
     return annotations

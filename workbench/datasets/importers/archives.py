@@ -1,17 +1,14 @@
 """Listing the files of zip and tar archives. Nothing is unpacked under a name of its own."""
 
-import io
 import posixpath
 import tarfile
 import tempfile
-import threading
 import unicodedata
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 from workbench.datasets.directories import FileTree, is_hidden
 from workbench.datasets.images import MAX_FILE_BYTES
@@ -86,29 +83,8 @@ def open_zip(path: Path) -> Iterator[FileTree]:
         }
 
 
-class _Spool:
-    """Members copied to one anonymous file: a compressed tar has no random access."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self._lock = threading.Lock()
-
-    def append(self, content: bytes) -> partial[IO[bytes]]:
-        offset = self._stream.tell()
-        self._stream.write(content)
-        return partial(self._open, offset, len(content))
-
-    def _open(self, offset: int, size: int) -> IO[bytes]:
-        with self._lock:
-            self._stream.seek(offset)
-            return io.BytesIO(self._stream.read(size))
-
-
-def _refuse_large_member() -> IO[bytes]:
-    raise OSError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MB")
-
-
-def _spool_members(path: Path, spool: _Spool) -> FileTree:
+def _copy_members(path: Path, copy: zipfile.ZipFile) -> FileTree:
+    """Copy the members of a tar, which has no random access if it is compressed."""
     files: FileTree = {}
     links: dict[tuple[str, ...], tuple[str, ...]] = {}
     byte_count = 0
@@ -123,10 +99,9 @@ def _spool_members(path: Path, spool: _Spool) -> FileTree:
                 base = posixpath.dirname(member.name) if member.issym() else ""
                 target = posixpath.normpath(posixpath.join(base, member.linkname))
                 links[parts] = _split_member_name(target)
-            elif member.size > MAX_FILE_BYTES:
-                files[parts] = _refuse_large_member
             elif member.isfile() and (stream := archive.extractfile(member)):
-                files[parts] = spool.append(stream.read())
+                copy.writestr(name := str(member_count), stream.read(MAX_FILE_BYTES + 1))
+                files[parts] = partial(copy.open, name)
         # tarfile takes a damaged header for the end; reading on also verifies the checksum.
         assert archive.fileobj
         archive.fileobj.seek(archive.offset)
@@ -138,9 +113,9 @@ def _spool_members(path: Path, spool: _Spool) -> FileTree:
 @contextmanager
 def open_tar(path: Path) -> Iterator[FileTree]:
     """List a plain or compressed tar file, whose members can be read until the block ends."""
-    with tempfile.TemporaryFile() as stream:
+    with tempfile.TemporaryFile() as stream, zipfile.ZipFile(stream, "w") as copy:
         try:
-            files = _spool_members(path, _Spool(stream))
+            files = _copy_members(path, copy)
         except WorkbenchError, progress.Cancelled:
             raise
         except Exception as error:  # Each decompressor has its own exception types.

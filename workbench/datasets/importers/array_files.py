@@ -5,7 +5,7 @@ import math
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+lazy from scipy.io import loadmat, whosmat
 
 from workbench.datasets.directories import is_hidden
 from workbench.datasets.images import Opener, create_opener, encode_png
 from workbench.datasets.importers.array_images import arrange_images, get_originals, scale_pixels
+from workbench.datasets.importers.mat_structure import check_mat_structure
 from workbench.datasets.label_inference.column_hypotheses import is_path_column
 from workbench.datasets.label_inference.vocabulary import (
     PARTITION_WORDS,
@@ -36,20 +38,10 @@ _EXPECTED = (
     "it needs an array of images or feature vectors and an array with one label per image, such "
     "as fea and gnd, or faces.npy beside labels.npy"
 )
-_ITEM_SIZES = {"uint8": 1, "int8": 1, "logical": 1, "uint16": 2, "int16": 2, "single": 4}
 _VECTOR_NAME = re.compile(r"(?i)emb|feat|descriptor|encoding|vector")
 _PARTITION_AFFIX = re.compile(r"(?i)training|testing|validation|train|test|valid|(?<![a-z])val")
 
 type Arrays = dict[str, Array]
-
-
-def _check_size(path: Path, byte_counts: Iterable[int]) -> None:
-    sizes = list(byte_counts)
-    if sum(sizes) > MAX_ARRAY_BYTES or len(sizes) > MAX_ARRAY_COUNT:
-        raise WorkbenchError(
-            f"{path} is past the limit of {MAX_ARRAY_COUNT:,} arrays or "
-            f"{MAX_ARRAY_BYTES >> 30} GB unpacked."
-        )
 
 
 def _read_npy_header(opener: Opener) -> tuple[tuple[int, ...], np.dtype]:
@@ -64,7 +56,12 @@ def _read_npy_header(opener: Opener) -> tuple[tuple[int, ...], np.dtype]:
 def _read_npy_files(path: Path, openers: dict[str, Opener]) -> Listing:
     """Read arrays by name, after checking their headers. Pickled arrays are never loaded."""
     headers = {name: _read_npy_header(opener) for name, opener in openers.items()}
-    _check_size(path, (abs(math.prod(shape)) * max(t.itemsize, 1) for shape, t in headers.values()))
+    byte_count = sum(abs(math.prod(shape)) * max(t.itemsize, 1) for shape, t in headers.values())
+    if byte_count > MAX_ARRAY_BYTES or len(headers) > MAX_ARRAY_COUNT:
+        raise WorkbenchError(
+            f"is past the limit of {MAX_ARRAY_COUNT:,} arrays or "
+            f"{MAX_ARRAY_BYTES >> 30} GB unpacked."
+        )
     arrays, pickled = {}, [name for name, (_, dtype) in headers.items() if dtype.hasobject]
     for name in (name for name in openers if name not in pickled):
         with openers[name]() as stream:
@@ -92,7 +89,6 @@ def _convert_errors(path: Path, format_name: str) -> Iterator[None]:
 def read_npz(path: Path) -> Listing:
     with _convert_errors(path, ".npz"), zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-        _check_size(path, (member.file_size for member in members))
         return _read_npy_files(path, {m.filename[:-4]: partial(archive.open, m) for m in members})
 
 
@@ -139,19 +135,13 @@ def _flatten_variables(variables: dict[str, Any]) -> Arrays:
 
 def read_mat(path: Path) -> Listing:
     """List the images of a MATLAB file, up to version 7."""
-    from scipy.io import loadmat, whosmat
-
-    from workbench.datasets.importers.mat_structure import check_mat_structure
-
     with (
         _convert_errors(path, "MATLAB"),
         path.open("rb") as stream,
         warnings.catch_warnings(action="ignore"),
     ):
         check_mat_structure(stream, MAX_ARRAY_BYTES)
-        variables = whosmat(stream)
-        _check_size(path, (math.prod(s) * _ITEM_SIZES.get(kind, 8) for _, s, kind in variables))
-        names = [name for name, _, kind in variables if kind != "sparse"]
+        names = [name for name, _, kind in whosmat(stream) if kind != "sparse"]
         arrays = _flatten_variables(loadmat(stream, variable_names=names, spmatrix=False))
     return list_arrays(path, arrays)
 
@@ -223,30 +213,17 @@ def _find_part(arrays: Arrays, all_arrays: Arrays) -> _Part | None:
     return None
 
 
-def _get_stated_shape(arrays: Arrays) -> tuple[int, int] | None:
-    """Return the (height, width) that scalars such as `h` and `w` state."""
-    scalars = {
-        name.lower().rpartition(".")[2]: int(array.item())
-        for name, array in arrays.items()
-        if array.size == 1 and array.dtype.kind in "iuf" and 0 < array.item() < 2**16
-    }
-    for height, width in (("h", "w"), ("height", "width"), ("faceh", "facew"), ("rows", "cols")):
-        if height in scalars and width in scalars:
-            return scalars[height], scalars[width]
-    return None
-
-
 def _open_as_png(pixels: Array) -> IO[bytes]:
     return io.BytesIO(encode_png(np.ascontiguousarray(pixels)))
 
 
-def _create_entries(path: Path, part: _Part, stated_shape: tuple[int, int] | None) -> list[Entry]:
+def _create_entries(path: Path, part: _Part) -> list[Entry]:
     """Return an entry for each image or feature vector, still without its columns."""
     if not np.isfinite(part.images).all():
         raise WorkbenchError("holds NaN or infinite values")
     is_matrix = part.images.ndim == 2 and _VECTOR_NAME.search(part.name)
     sources = [f"{part.name}[{index}]" for index in range(len(part.images))]
-    if is_matrix or (images := arrange_images(part.images, stated_shape)) is None:
+    if is_matrix or (images := arrange_images(part.images)) is None:
         sources = next(filter(is_path_column, part.columns.values()), sources)
         pairs = zip(sources, np.array(part.images, float, order="C"), strict=True)
         return [Entry(f"{path}:{own}", own, io.BytesIO, original=vector) for own, vector in pairs]
@@ -278,7 +255,7 @@ def list_arrays(path: Path, arrays: Arrays) -> Listing:
     listing = Listing(path.stem, "arrays")
     for partition, part in parts.items():
         try:
-            entries = _create_entries(path, part, _get_stated_shape(arrays))
+            entries = _create_entries(path, part)
         except WorkbenchError as error:
             raise WorkbenchError(f"{path}: the array {part.name!r} {error}.") from None
         columns = {

@@ -32,7 +32,7 @@ def _measure_roughness(images: Array) -> float:
     return max(float(np.abs(np.diff(images, axis=axis)).mean()) for axis in (1, 2))
 
 
-def _restore_shape(rows: Array, stated_shape: tuple[int, int] | None) -> Array | None:
+def _restore_shape(rows: Array) -> Array | None:
     """Reshape `rows` so that neighbouring pixels are most alike; None if they form no image."""
     length = rows.shape[1]
     layouts: list[Callable[[Array], Array]] = []
@@ -40,10 +40,7 @@ def _restore_shape(rows: Array, stated_shape: tuple[int, int] | None) -> Array |
         area = length if channels == "gray" else length // 3 * (length % 3 == 0)
         for first in range(MIN_SIDE, area // MIN_SIDE + 1):
             second, remainder = divmod(area, first)
-            if remainder:
-                continue
-            is_plausible = max(first / second, second / first) <= _MAX_ASPECT_RATIO
-            if is_plausible or (stated_shape and sorted(stated_shape) == sorted((first, second))):
+            if not remainder and max(first / second, second / first) <= _MAX_ASPECT_RATIO:
                 layouts.append(partial(_unflatten, first=first, second=second, channels=channels))
     sample = rows[:: len(rows) // 20 + 1].astype(np.float32)
     spread = float(np.abs(sample - np.random.default_rng(0).permuted(sample, axis=1)).mean())
@@ -120,14 +117,14 @@ def get_originals(images: Array, pixels: Array) -> Array:
     return images / (1.0 if peak < 16 else peak if peak > 320 else 255.0)
 
 
-def arrange_images(images: Array, stated_shape: tuple[int, int] | None = None) -> Array | None:
+def arrange_images(images: Array) -> Array | None:
     """Return the same values as upright images, gray or with a last axis of channels.
 
     `images` has the sample axis first. The result is None for rows that form no image. The message
     of a `WorkbenchError` follows the array's name.
     """
     if is_flattened := images.ndim == 2:
-        if (restored := _restore_shape(images, stated_shape)) is None:
+        if (restored := _restore_shape(images)) is None:
             return None
         images = restored
     elif images.ndim == 4:

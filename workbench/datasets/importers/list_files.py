@@ -12,7 +12,9 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from workbench.datasets.images import create_opener, has_image_suffix
+lazy from charset_normalizer import from_bytes
+
+from workbench.datasets.images import create_opener, has_image_suffix, read_bytes
 from workbench.datasets.label_inference.vocabulary import (
     ATTRIBUTE_WORDS,
     GENERIC_WORDS,
@@ -62,15 +64,12 @@ class ImageTable[T]:
     encoding_note: str = ""
 
     def get_notes(self, file_name: str) -> list[str]:
-        return (
-            [f"{escape_undecodable(file_name)} {self.encoding_note}."] if self.encoding_note else []
-        )
+        note = f"{escape_undecodable(file_name)} {self.encoding_note}."
+        return [note] if self.encoding_note else []
 
 
 def _decode_content(content: bytes) -> tuple[str, str]:
     """Return the text of a file and the name of its encoding."""
-    from charset_normalizer import from_bytes
-
     preferred = ["utf_8", locale.getencoding()]
     matches = from_bytes(content, cp_isolation=[*_ENCODINGS, *preferred], threshold=1)
     if not matches:
@@ -314,13 +313,9 @@ def _create_resolver(directory: Path) -> Callable[[str], Path | None]:
 
 def read_list(path: Path) -> Listing:
     """List the images of a list file. A line that cannot be used is skipped with its number."""
-    if path.stat().st_size > MAX_LIST_BYTES:
-        raise WorkbenchError(
-            f"{path} is too large for a list of images: the limit is {MAX_LIST_BYTES >> 20} MB."
-        )
-
     try:
-        table = parse_table(path.read_bytes(), _create_resolver(path.parent))
+        content = read_bytes(create_opener(path), MAX_LIST_BYTES)
+        table = parse_table(content, _create_resolver(path.parent))
     except WorkbenchError as error:
         raise WorkbenchError(f"{path} lists no images: {error}") from error
     sources = _get_relative_sources((file for file, _ in table.rows), path.parent)

@@ -11,7 +11,7 @@ lazy from natsort import natsorted
 from workbench.datasets import images
 from workbench.datasets.directories import FileTree, list_directory
 from workbench.datasets.importers import archives, array_files
-from workbench.datasets.importers.annotations import Annotation, read_annotations
+from workbench.datasets.importers.annotations import read_label_files, read_xmp
 from workbench.datasets.importers.feature_tables import MAX_TABLE_BYTES, read_feature_table
 from workbench.datasets.importers.list_files import read_list
 from workbench.datasets.listing import Entry, Listing, Skipped, check_image_count
@@ -54,24 +54,13 @@ _UNSUPPORTED: tuple[tuple[str, str, str, tuple[bytes, ...]], ...] = (
     ),
 )
 _ARRAY_READERS = {
-    "mat": array_files.read_mat,
-    "npz": array_files.read_npz,
-    "npy": array_files.read_npy,
+    ".mat": array_files.read_mat,
+    ".npz": array_files.read_npz,
+    ".npy": array_files.read_npy,
 }
+_ARCHIVE_OPENERS = {".zip": archives.open_zip, ".tar": archives.open_tar, ".tgz": archives.open_tar}
+_CONTAINER_SUFFIXES = (*_ARRAY_READERS, *_ARCHIVE_OPENERS, ".gz", ".bz2", ".xz", ".csv", ".fwm")
 _COMPRESSION_SIGNATURES = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
-_CONTAINER_SUFFIXES = (
-    ".zip",
-    ".tar",
-    ".tgz",
-    ".gz",
-    ".bz2",
-    ".xz",
-    ".mat",
-    ".npz",
-    ".npy",
-    ".csv",
-    ".fwm",
-)
 # Text that can start like a Netpbm or BMP header.
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".md", ".xml", ".xmp", ".json", ".yaml", ".info")
 
@@ -85,18 +74,12 @@ def _describe_unsupported(suffix: str, header: bytes = b"") -> tuple[str, str] |
 
 
 def _detect_format(suffix: str, header: bytes) -> str:
-    """Return "npy", "npz", "zip", "tar", "mat" or "list" from the suffix and first 512 bytes."""
-    is_zip = header.startswith((b"PK\x03\x04", b"PK\x05\x06"))
-    if header.startswith(b"\x93NUMPY"):
-        return "npy"
+    """Return the usual suffix of the format that the first 512 bytes show, else `suffix`."""
     if header.startswith(b"MATLAB"):
-        return "mat"
+        return ".mat"
     if header.startswith(_COMPRESSION_SIGNATURES) or header[257:262] == b"ustar":
-        return "tar"
-    if is_zip:
-        return "npz" if suffix == ".npz" else "zip"
-    formats = {".zip": "zip", ".npz": "npz", ".mat": "mat", ".tar": "tar", ".tgz": "tar"}
-    return formats.get(suffix, "list")
+        return ".tar"
+    return ".zip" if header.startswith(b"PK\x03\x04") and suffix != ".npz" else suffix
 
 
 def _describe_contents(suffix_counts: Counter[str]) -> str:
@@ -142,13 +125,13 @@ def _list_images(root: Path, name: str, files: FileTree) -> Listing:
     if not headers:
         suffixes = Counter(PurePosixPath(parts[-1]).suffix.lower() for parts in files)
         raise WorkbenchError(f"There are no images in {root}; {_describe_contents(suffixes)}")
-    annotations = read_annotations(files, headers)
-    listing.column_numbers, listing.notes = annotations.column_numbers, annotations.notes
+    annotations = read_label_files(files, list(headers), listing) or read_xmp(
+        files, headers, listing
+    )
     for parts in headers:
         source = "/".join(parts)
-        for face in annotations.by_image.get(parts, [Annotation({})]):
-            entry = Entry(str(root / source), source, files[parts], face.columns, face.box)
-            listing.entries.append(entry)
+        for box, columns in (annotations.get(parts) or {None: {}}).items():
+            listing.entries.append(Entry(str(root / source), source, files[parts], columns, box))
     check_image_count(len(listing.entries))
     return listing
 
@@ -187,12 +170,12 @@ def open_listing(path: Path) -> Iterator[Listing]:
     if unsupported := _describe_unsupported(suffix, header):
         name, advice = unsupported
         raise WorkbenchError(f"{path} is {name}, which is not read as a dataset; {advice}.")
-    if kind in ("zip", "tar"):
-        with (archives.open_zip if kind == "zip" else archives.open_tar)(path) as files:
+    if kind in _ARCHIVE_OPENERS:
+        with _ARCHIVE_OPENERS[kind](path) as files:
             yield _list_images(path, re.sub(r"(?i)\.tar$", "", path.stem), files)
     elif kind in _ARRAY_READERS:
         yield _ARRAY_READERS[kind](path)
-    elif suffix not in (".csv", ".tsv", ".txt") and images.is_image(images.create_opener(path)):
+    elif suffix not in _TEXT_SUFFIXES and images.is_image(images.create_opener(path)):
         raise WorkbenchError(
             f"{path} is one image; a dataset is a directory, an archive, a list or an array file."
         )
