@@ -72,8 +72,7 @@ def _compute_answers(methods: Sequence[LiveMethod], tracked_faces: dict[int, Fac
     with limit_blas_threads():
         for method in methods:
             all_scores = method.recognizer.score_faces(faces, cache)
-            assert method.recognizer.model is not None
-            all_features = method.recognizer.model.transform_faces(faces, cache)
+            all_features = method.regressor.model.transform_faces(faces, cache)
             rows = zip(tracked_faces, faces, all_scores, all_features, strict=True)
             for track_id, face, scores, features in rows:
                 answers[method][track_id] = Answer(

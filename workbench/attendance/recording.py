@@ -52,12 +52,13 @@ class SightingCollector:
         self._log, self._id = log, create_record_id()
         self._get_source_id = cache(_compute_source_id)
         self._corrections: dict[tuple[str, int], Correction] = {}  # By review id and track id.
-        self._labels: list[tuple[object, ...]] = []
+        self._labels: list[object] = []
 
     def poll_changes(self) -> bool:
         """Return whether a face in view has changed since the last call. Cheap for each frame."""
-        previous = self._labels
-        self._labels = [
+        # The length shows an appearance that began and ended between two calls.
+        previous, self._labels = self._labels, [len(self._log)]
+        self._labels += [
             (each.track_id, each.name, each.suggestion, _get_liveness(each), each.box)
             for each in self._log.get_open_appearances()
         ]

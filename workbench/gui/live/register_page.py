@@ -157,14 +157,10 @@ class RegisterPage(Page):
         self._draw_selection()
 
     def get_key_figures(self) -> Sequence[KeyFigure]:
-        register = self._model.register
-        return (
-            KeyFigure("People", f"{len(register.people):,}"),
-            KeyFigure("Meetings", f"{len(register.meetings):,}"),
-        )
+        return ()
 
     def get_subtitle(self) -> str:
-        return ""
+        return f"{self.dataset.title}. Every change is saved at once."
 
     def get_primary_action(self) -> PrimaryAction | None:
         if not self.is_current:
