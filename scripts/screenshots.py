@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 from PySide6.QtCore import QEvent, QPointF
 from PySide6.QtGui import QHoverEvent
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QLineEdit
 
 from testkit import footage
 from testkit.driver import Driver, start_window, wait_until
@@ -21,6 +21,9 @@ ASSET_DIRECTORY = Path(__file__).parents[1] / "assets"
 def save_screenshot(ui: Driver, name: str) -> None:
     ui.wait_until_idle()
     ui.window.statusBar().clearMessage()
+    ui.window.messages.dismiss_all()  # A notice can name a directory of this machine.
+    for box in ui.window.findChildren(QLineEdit):
+        box.deselect()
     ui.window.page_area.setFocus()
     for tabs in ui.find_widgets("Pages"):
         QApplication.sendEvent(tabs, QHoverEvent(QEvent.Type.HoverLeave, *[QPointF(-1, -1)] * 3))

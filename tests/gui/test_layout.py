@@ -2,7 +2,7 @@
 
 import pytest
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtWidgets import QApplication, QTabBar
+from PySide6.QtWidgets import QApplication, QPushButton, QTabBar
 
 from workbench.gui.page_table import PAGES, SECTIONS
 
@@ -12,17 +12,25 @@ SMALL_SIZE = (960, 600)
 
 
 def find_oversized_pages(ui, size):
-    """Return the minimum window size of each page that needs more than `size`."""
+    """Return the minimum window size of each page and mode that needs more than `size`."""
     sizes = {}
     for key in PAGES:
         ui.window.show_page(key)
         ui.wait_until_idle()
         sizes[key] = ui.window.minimumSizeHint().toTuple()
+        for button in ui.page.findChildren(QPushButton):
+            if button.property("role") == "segment" and button.isVisible():
+                button.click()
+                QApplication.processEvents()
+                ui.page.refresh()
+                QApplication.processEvents()
+                sizes[f"{key}: {button.text()}"] = ui.window.minimumSizeHint().toTuple()
     return {key: (w, h) for key, (w, h) in sizes.items() if w > size[0] or h > size[1]}
 
 
 def test_every_page_fits_a_small_screen_and_a_presentation(create_ui, dataset_directory):
     ui = create_ui(dataset_directory, size=SMALL_SIZE)
+    ui.select_option("Kernel", "Polynomial")  # It has the most parameters.
     assert find_oversized_pages(ui, SMALL_SIZE) == {}
     assert ui.window.action_bars.toolbar.sizeHint().width() <= SMALL_SIZE[0]
     ui.window.panels.set_presenting(True, screen_size=(1024, 768))

@@ -49,7 +49,7 @@ def create_image_tile(styles: Array, trial: Trial, row: int) -> Tile:
     """Return a tile with the image in `row`, its person and the trial's verdict."""
     dataset, indices = trial.dataset, np.flatnonzero(trial.rows == row)
     is_error = not trial.is_correct[indices].all()
-    verdict = "✗ wrong" if is_error else "✓ correct" if len(indices) else "training"
+    verdict = "✗ wrong" if is_error else "✓ right" if len(indices) else "training"
     style = int(styles[dataset.labels[row]])
     return Tile(dataset.faces[row].portrait, [dataset.names[row], verdict], style, is_error)
 

@@ -123,7 +123,6 @@ class ActionBars:
         for spec in SECTION_ACTIONS:
             button = add_button(spec.key)
             button.setProperty("role", "navigation")
-            self.actions[spec.key].setIconText(f" {spec.title}")  # Style sheets have no icon gap.
             button.setAccessibleName(f"{spec.title} section")
             self._section_buttons.append(button)
         toolbar.addWidget(_create_spacer())
@@ -143,6 +142,8 @@ class ActionBars:
         """Drop the sections' icons, which would push buttons out of a narrow window."""
         styles = Qt.ToolButtonStyle
         for button in self._section_buttons:
+            action = button.defaultAction()  # A style sheet cannot set the gap after an icon.
+            action.setIconText(f"{action.text()} " if is_compact else f" {action.text()}")
             button.setToolButtonStyle(
                 styles.ToolButtonTextOnly if is_compact else styles.ToolButtonTextBesideIcon
             )

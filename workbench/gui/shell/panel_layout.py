@@ -8,13 +8,12 @@ from workbench.app.state import AppState
 from workbench.gui import theme
 from workbench.gui.overrides import guard_override
 from workbench.gui.page import PageHost
-from workbench.gui.page_table import PAGES
 from workbench.gui.panels.people_list import PeopleList
 from workbench.gui.panels.recipe_form import RecipeBar
 from workbench.gui.panels.side_panel import SidePanel
 from workbench.gui.settings import get_flag_setting, get_settings
 from workbench.gui.shell.page_area import PageArea
-from workbench.gui.widgets.controls import ElidedLabel, create_tool_button
+from workbench.gui.widgets.controls import create_tool_button
 from workbench.gui.widgets.layout import create_column, create_panel, create_row
 
 _MIN_WIDTH_FOR_BOTH_PANELS = 1200
@@ -97,7 +96,6 @@ class PanelLayout(QWidget):
         self._update_panels()
 
     def _create_presentation_bar(self) -> QWidget:
-        self._page_title = ElidedLabel(role="title")
         self._recipe_bar = RecipeBar(self._state, self._host)
         move_step = self._page_area.move_step
         buttons = (
@@ -107,9 +105,8 @@ class PanelLayout(QWidget):
                 "mdi6.close", "End the presentation (F11)", self.toggle_presentation
             ),
         )
-        return create_panel(
-            create_row(self._page_title, self._recipe_bar, *buttons, grow=self._page_title)
-        )
+        bar = create_panel(create_row(self._recipe_bar))  # It keeps its width when that hides.
+        return create_panel(create_row(bar, *buttons, grow=bar))
 
     def _update_panels(self) -> None:
         if page := self._page_area.page:
@@ -118,7 +115,6 @@ class PanelLayout(QWidget):
             for key, panel in self._panels.items():
                 panel.setVisible(self.is_shown(key))
             if self.is_presenting:
-                self._page_title.setText(PAGES[self._page_area.page_key].title)
                 self._recipe_bar.setVisible("form" in page.panel_parts)
         self.changed.emit()
 

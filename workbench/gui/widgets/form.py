@@ -5,37 +5,40 @@ from collections.abc import Sequence
 from PySide6.QtWidgets import QWidget
 
 from workbench.gui.widgets.controls import ElidedLabel
-from workbench.gui.widgets.layout import STRETCH, create_column, create_panel, create_row
+from workbench.gui.widgets.layout import FlowPanel, create_column, create_panel, create_row
 
 
 class Form(QWidget):
-    """Labelled fields, one above the other or, with `is_horizontal`, in one line."""
+    """Labelled fields, one above the other or, with `is_horizontal`, in a line that wraps."""
 
     def __init__(self, is_horizontal: bool = False) -> None:
         super().__init__()
-        self._is_horizontal = is_horizontal
-        self._layout = (
-            create_row(STRETCH, spacing=12) if is_horizontal else create_column(spacing=4)
-        )
+        self._flow = FlowPanel([]) if is_horizontal else None
+        self._layout = create_column(self._flow) if self._flow else create_column(spacing=4)
         self._rows: dict[QWidget, QWidget] = {}
         self._shown_fields: list[QWidget] = []
         self.setLayout(self._layout)
 
     def add_row(self, title: str, field: QWidget) -> None:
+        """Add a row, which stays hidden until `show_rows` lists its field."""
         label = ElidedLabel(title, "muted")
-        widest_title = title if self._is_horizontal else "N components"
-        label.setFixedWidth(self.fontMetrics().horizontalAdvance(widest_title) + 2)
+        if self._flow is None:
+            label.setFixedWidth(self.fontMetrics().horizontalAdvance("N components") + 2)
         label.setToolTip(field.toolTip())
         self._rows[field] = create_panel(create_row(label, field, grow=field, spacing=6))
-        self._layout.insertWidget(len(self._rows) - 1, self._rows[field])
+        self._rows[field].setParent(self._flow or self)
 
     def show_rows(self, fields: Sequence[QWidget]) -> None:
         """Show the rows of `fields` in that order, and hide the others."""
         if list(fields) == self._shown_fields:
             return
         self._shown_fields = list(fields)
-        for index, field in enumerate(fields):
-            self._layout.removeWidget(self._rows[field])
-            self._layout.insertWidget(index, self._rows[field])
-        for field, row in self._rows.items():
-            row.setVisible(field in fields)
+        rows = [self._rows[field] for field in fields]
+        if self._flow:
+            self._flow.widgets = rows
+        else:
+            for row in rows:
+                self._layout.removeWidget(row)
+                self._layout.addWidget(row)
+        for row in self._rows.values():
+            row.setVisible(row in rows)

@@ -85,22 +85,22 @@ def create_scroll_area(layout: QLayout) -> QScrollArea:
     return area
 
 
-class _FlowPanel(QWidget):
+class FlowPanel(QWidget):
     """Positions its children itself: a QLayout subclass in Python is slow and owns items badly."""
 
     _HORIZONTAL_GAP, _VERTICAL_GAP = 12, 6
 
     def __init__(self, widgets: list[QWidget]) -> None:
         super().__init__()
-        self._widgets = widgets
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.widgets = widgets
         for widget in widgets:
             widget.setParent(self)
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
 
     def _compute_geometries(self, width: int) -> dict[QWidget, QRect]:
         lines: list[dict[QWidget, QRect]] = [{}]
         left = 0
-        for widget in self._widgets:
+        for widget in self.widgets:
             if widget.isHidden() and widget.testAttribute(
                 Qt.WidgetAttribute.WA_WState_ExplicitShowHide
             ):
@@ -154,7 +154,7 @@ def create_flow(*items: Item) -> QWidget:
             widgets.append(create_label(item, "muted"))
         elif item is not None:
             widgets.append(create_panel(item) if isinstance(item, QLayout) else item)
-    return _FlowPanel(widgets)
+    return FlowPanel(widgets)
 
 
 class Card(QFrame):

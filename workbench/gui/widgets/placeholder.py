@@ -53,6 +53,8 @@ class PlaceholderView(QWidget):
         self._icon.setIcon(theme.get_icon(_ICONS[preview.kind], "outline"))
         self._title.setText(preview.title)
         self._description.setText(preview.description)
+        for label in (self._title, self._description):
+            label.setHidden(not label.text())
 
     def set_status(self, text: str) -> None:
         self._status.setText(text)
