@@ -1,6 +1,7 @@
 """The steps that compare methods: cases in which one of them fails, and their feature spaces."""
 
 from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,7 +15,6 @@ from workbench.recognition.training.fit import fit_model
 from workbench.recognition.trial import score_model
 from workbench.reporting.report import Chart, Montage, Panels, Series
 from workbench.reporting.styles import NEUTRAL_STYLE, PERSON_COLORS, Style, get_method_styles
-from workbench.utils import progress
 from workbench.utils.arrays import Array, compute_class_means, compute_distances
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.text import format_count
@@ -36,12 +36,12 @@ def explain_null_space(inputs: LessonInput) -> StepResult:
     rank, rows = len(labels) - len(examples.people), []
     sizes = [(w, round(w * 56 / 46)) for w in _IMAGE_WIDTHS if w * w >= rank / 10]
     for size in sizes:
-        progress.check_cancelled()
         pixels = examples.extract_pixels(size)
         train, test = pixels[examples.train], pixels[examples.test]
         predictions = [compute_distances(test, compute_class_means(train, labels)).argmin(axis=1)]
         for recipe in recipes.values():
-            predictions.append(recipe.create_estimator().fit(train, labels).predict(test))
+            estimator: Any = recipe.create_estimator().fit(train, labels)
+            predictions.append(estimator.predict(test))
         rows.append(100 * (np.array(predictions) == expected).mean(axis=1))
     titles = ["Nearest mean", *(recipe.title for recipe in recipes.values())]
     styles, counts = [NEUTRAL_STYLE, *get_method_styles(list(recipes))], np.prod(sizes, axis=1)
@@ -66,7 +66,7 @@ def explain_decision_regions(inputs: LessonInput) -> StepResult:
     grid, images, titles = np.dstack(np.meshgrid(ticks, ticks)).reshape(-1, 2), [], []
     colors = np.array([list(bytes.fromhex(color[1:])) for color in PERSON_COLORS], np.uint8)
     for recipe in map(inputs.get_recipe, ("dcv", "kdcv")):
-        estimator = recipe.create_estimator().fit(train, labels)
+        estimator: Any = recipe.create_estimator().fit(train, labels)
         image = 165 + colors[estimator.predict(grid)].reshape(_GRID_SIZE, _GRID_SIZE, 3) // 3
         for center, label in zip(np.searchsorted(ticks, test).tolist(), labels, strict=True):
             cv2.circle(image, center, 5, colors[label].tolist(), cv2.FILLED, cv2.LINE_AA)
@@ -97,18 +97,20 @@ def explain_separation(methods: tuple[str, ...], beta: float, inputs: LessonInpu
         mixtures = generator.normal(size=(2, 2)) @ sources
         for method in methods:
             recipe = inputs.get_recipe(method).changed(seed=seed, n_components=2)
-            # With a callback, a fit that does not converge gives no warning.
-            estimator = recipe.create_estimator().fit(mixtures, [0, 1], lambda _: None)
+            estimator: Any = recipe.create_estimator()
+            estimator.fit(mixtures, [0, 1], lambda _: None)  # A callback silences its warnings.
             estimates["Whitened"] = estimator.principal_axes_
             estimates[recipe.title] = estimator.components_
         for title, estimate in estimates.items():
             distances.setdefault(title, []).append(compute_amari_distance(estimate @ sources.T))
     scale, styles = np.sqrt(_OBSERVATION_COUNT), [NEUTRAL_STYLE, *get_method_styles(methods)]
-    charts = [Chart("Sources", "", "", [Series("", *sources, NEUTRAL_STYLE, "points")])]
+    charts = [
+        Chart("Sources", "", "", [Series("", sources[0], sources[1], NEUTRAL_STYLE, "points")])
+    ]
     series, counts = [], []
     for (title, values), style in zip(distances.items(), styles, strict=True):
-        points = Series("", *(scale * estimates[title]), Style(style.color), "points")
-        charts.append(Chart(f"{title}: {values[-1]:.2f}", "", "", [points]))
+        (x, y), name = scale * estimates[title], f"{title}: {values[-1]:.2f}"
+        charts.append(Chart(name, "", "", [Series("", x, y, Style(style.color), "points")]))
         series.append(Series(title, np.arange(_SEED_COUNT) + 1, np.array(values), style, "points"))
         counts.append(f"{title} {np.less(values, _MAX_SEPARATED_DISTANCE).sum()}")
     summary = Chart("Every mixture", "Mixture", "Amari distance", series, y_limits=(-0.04, 1.04))

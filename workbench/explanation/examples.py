@@ -105,6 +105,6 @@ class LessonInput:
         listed = self.recipes[method]
         if method not in ("ica", "kica"):
             return listed
-        pixels = Recipe(method=method, features="pixels", mirror=False, **listed.parameters)
+        pixels = listed.changed(features="pixels", preprocess="none", normalize=False, mirror=False)
         count = min(self.component_count, len(self.examples.train))
         return pixels.changed(image_size=COMPONENT_IMAGE_SIZE, n_components=count, n_selected=None)

@@ -17,7 +17,7 @@ from workbench.reporting.styles import get_method_styles
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 
-BIN_COUNT = 8
+_BIN_COUNT = 8
 _MAX_FRAME_COUNT = 30
 _MAX_SHOWN_IMAGES = 8
 _SCATTER_LIMITS = -4.5, 4.5
@@ -46,20 +46,20 @@ class _Iterate:
 def compute_mutual_information(sources: Array) -> Array:
     """Return the mutual information in bits between the rows of `sources`; the diagonal is 0.
 
-    Each row is quantized into `BIN_COUNT` equally filled bins. Neither ICA nor KICA optimizes this
+    Each row is quantized into `_BIN_COUNT` equally filled bins. Neither ICA nor KICA optimizes this
     estimate, so it compares them fairly.
     """
     source_count, sample_count = sources.shape
     bins = np.empty(sources.shape, int)
     np.put_along_axis(
-        bins, sources.argsort(axis=1), np.arange(sample_count) * BIN_COUNT // sample_count, axis=1
+        bins, sources.argsort(axis=1), np.arange(sample_count) * _BIN_COUNT // sample_count, axis=1
     )
-    indicators = (bins[:, None] == np.arange(BIN_COUNT)[:, None]).reshape(-1, sample_count)
+    indicators = (bins[:, None] == np.arange(_BIN_COUNT)[:, None]).reshape(-1, sample_count)
     indicators = indicators.astype(np.float32)
     joint = (indicators @ indicators.T).astype(float) / sample_count
     independent = np.outer(joint.diagonal(), joint.diagonal())
     terms = joint * np.log2(np.maximum(joint, 1e-300) / independent)
-    information = terms.reshape(source_count, BIN_COUNT, source_count, BIN_COUNT).sum(axis=(1, 3))
+    information = terms.reshape(source_count, _BIN_COUNT, source_count, _BIN_COUNT).sum(axis=(1, 3))
     np.fill_diagonal(information, 0)
     return information.clip(0)
 

@@ -23,7 +23,7 @@ from workbench.reporting.report import Report
 from workbench.utils.errors import WorkbenchError, format_error
 lazy from workbench.reporting.export import write_html
 
-_MAX_PERSON_COUNT, _MAX_COMPONENT_COUNT = 20, 40
+_MAX_PEOPLE, _MAX_COMPONENTS = 20, 40
 _RECIPE_SETTINGS = "features", "kernel", "gamma_scale", "degree"
 
 
@@ -40,28 +40,28 @@ class LessonPage(Page):
     observed_events = ("dataset_changed",)
     panel_parts = ()
     steps: Sequence[Step]
+    default_person_count: int
 
     def __init__(self, state: AppState, host: PageHost) -> None:
         super().__init__(state, host)
         self.step = self.steps[0]
-        self._settings: dict[str, Any] = {"person_count": LessonInput.person_count}
+        self._settings: dict[str, Any] = {"person_count": self.default_person_count}
         self._recipe_set = state.get_shared(RecipeSet)
         self._recipe_set.changed.connect(self.invalidate)
-        self._value = self.add_value(BackgroundValue(state.jobs, self.step.title, _compute_step))
+        value = BackgroundValue[Any, StepResult](state.jobs, type(self).__name__, _compute_step)
+        self._value = self.add_value(value)
 
     def get_placeholder_text(self) -> str:
         return self.check_people()
 
     def build(self) -> QLayout:
-        def bind_setting(name: str) -> Callable[[Any], None]:
-            return partial(self._set_setting, name)
-
         titles = {step: f"{number}. {step.title}" for number, step in enumerate(self.steps, 1)}
         self._step_box = ComboBox("Step", titles, self._select_step)
-        self._person_count = SpinBox("People", 2, _MAX_PERSON_COUNT, bind_setting("person_count"))
-        self._person = ComboBox("Person", {}, bind_setting("person")).make_shrinkable()
-        count_box = SpinBox("Components", 2, _MAX_COMPONENT_COUNT, bind_setting("component_count"))
-        count_box.set_value(LessonInput.component_count)
+        set_setting = self._set_setting
+        self._person_count = SpinBox("People", 2, _MAX_PEOPLE, partial(set_setting, "person_count"))
+        self._person = ComboBox("Person", {}, partial(set_setting, "person")).make_shrinkable()
+        box = SpinBox("Components", 2, _MAX_COMPONENTS, partial(set_setting, "component_count"))
+        box.set_value(LessonInput.component_count)
         self._editors = {
             name: create_editor(SETTINGS[name], partial(self._on_recipe_edited, name))
             for name in _RECIPE_SETTINGS
@@ -69,7 +69,7 @@ class LessonPage(Page):
         self._fields = {
             "person_count": create_field("People", self._person_count),
             "person": create_field("Person", self._person),
-            "component_count": create_field("Components", count_box),
+            "component_count": create_field("Components", box),
         } | {name: create_field(SETTINGS[name].label, each) for name, each in self._editors.items()}
         self._editors["gamma_scale"].setMaximumWidth(140)
         self.step_view = StepView()
@@ -97,7 +97,7 @@ class LessonPage(Page):
         step, value = self.step, self._value
         recipe = self._recipe_set.get_recipe(step.method)
         self._step_box.set_value(step)
-        maximum = min(_MAX_PERSON_COUNT, len(self.dataset.people))
+        maximum = min(_MAX_PEOPLE, len(self.dataset.people))
         self._person_count.set_value(min(self._settings["person_count"], maximum), maximum)
         for name, field in self._fields.items():
             is_used = name in step.controls and (name not in SETTINGS or recipe.uses_setting(name))
@@ -148,8 +148,8 @@ class LessonPage(Page):
 
 
 class DiscriminantLessonPage(LessonPage):
-    steps = DISCRIMINANT_STEPS
+    steps, default_person_count = DISCRIMINANT_STEPS, 6
 
 
 class ComponentLessonPage(LessonPage):
-    steps = COMPONENT_STEPS
+    steps, default_person_count = COMPONENT_STEPS, 10

@@ -4,6 +4,7 @@ import threading
 from functools import lru_cache
 from itertools import zip_longest
 
+import cv2
 import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtGui import QHideEvent
@@ -20,7 +21,7 @@ from workbench.gui.widgets.layout import Card, create_column, create_panel, crea
 from workbench.utils.arrays import Array
 
 _FRAME_INTERVAL_MS = 220
-_EM_PIXELS, _EQUATION_HEIGHT = 40, 104  # One height gives all equations one font size.
+_EM_PIXELS, _EQUATION_HEIGHT = 64, 166  # One height gives all equations one font size.
 _parser_lock = threading.Lock()  # All mathtext parsers share one grammar object.
 
 
@@ -67,11 +68,14 @@ class StepView(QWidget):
         self._text.setText(step.text)
         self._reference.setText(step.reference)
         self._observation.setText(result.observation if result and not status else status)
-        opacity = render_equation(step.equation) if result else np.zeros((1, 1), np.uint8)
-        colors = np.full((*opacity.shape, 3), theme.get_color("text").getRgb()[:3], np.uint8)
-        self._equation.set_pixels(np.dstack([colors, opacity]))
         self._equation.setAccessibleDescription(step.equation)
         self._equation.setFixedHeight(round(3.4 * self.fontMetrics().height()))
+        opacity = render_equation(step.equation) if result else np.zeros((1, 1), np.uint8)
+        # Qt's own scaling drops thin strokes, such as a minus sign.
+        scale = self._equation.height() * self.devicePixelRatioF() / len(opacity)
+        opacity = cv2.resize(opacity, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        color = np.array(theme.get_color("text").getRgb(), np.uint8)[:3]
+        self._equation.set_pixels(np.dstack([np.tile(color, (*opacity.shape, 1)), opacity]))
         if result is None or result is not self.result:
             self.result = result
             self._set_playing(False)
