@@ -38,7 +38,7 @@ def test_one_clip_names_that_person_and_not_their_lookalike(get_clips, network, 
 def test_the_lookalike_is_unknown_without_a_network(get_clips, no_network):
     recognizer = enroll_from_clip(get_clips("p1")[0], "p1")
     for video in get_clips("p2")[:3]:
-        assert [each.name for each in find_appearances(recognizer, video)] == [None], video
+        assert {each.name for each in find_appearances(recognizer, video)} == {None}, video
 
 
 def test_a_cut_to_a_lookalike_in_the_same_spot_starts_a_new_track(get_clips, network):

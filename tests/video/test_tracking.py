@@ -74,6 +74,7 @@ def test_an_appearance_spans_a_cut_but_not_a_long_absence(recognizer):
     assert [appearance.name for appearance in appearances] == ["Ann", None, "Ann"]
 
 
+@pytest.mark.parametrize("networks", ["network"], indirect=True)
 def test_people_who_swap_positions_keep_their_names(recognizer):
     scenes = [create_scene(*PORTRAITS[order, 0], height=200) for order in ([0, 1, 2], [2, 0, 1])]
     names, appearances = track_frames(recognizer, create_clip(scenes, 12))

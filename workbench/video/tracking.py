@@ -48,6 +48,7 @@ _MIN_IOU = 0.3
 _CACHE_BYTES = 2**24
 # In impostor deviations: the most by which a profile or a covered face may miss the threshold.
 _POOR_VIEW_TOLERANCE = 5.0
+_GABOR_TOLERANCE = 4.0  # Within an unbroken track: Gabor features change with every expression.
 _CERTAIN_PHOTO_PROBABILITY = 0.02
 
 _track_ids = itertools.count(1)
@@ -378,6 +379,8 @@ class FaceTracker:
         support += self._is_match(track.chain_end, samples)
         worse, better = sorted((track.samples[0].quality, samples[0].quality))
         tolerance = support * _POOR_VIEW_TOLERANCE * (1 - worse / max(better, GOOD_QUALITY)) ** 2
+        if track.is_visible and not self.similarity_model.uses_embedding:
+            tolerance += _GABOR_TOLERANCE
         return self._is_match(track.samples, samples, tolerance)
 
     def _can_merge(self, hidden: _Track, track: _Track) -> bool:
