@@ -188,7 +188,7 @@ def test_refinement_follows_a_moving_face_and_reports_a_lost_one(finder):
         create_scene((640, 480), [(1, 60, 100, 160), (5, 400, 100, 130)])
     )
     frame = create_scene((640, 480), [(1, 74, 108, 160)])
-    moved, lost = aligner.refine_detections(frame, previous)
+    moved, lost = (aligner.detector.track_face(frame, each) for each in previous)
     assert lost is None
     assert_allclose(moved.center - previous[0].center, [14, 8], atol=6)
     assert aligner.detect_in_frame(frame, known=[moved]) == [moved]

@@ -105,9 +105,9 @@ def test_sface_gets_its_range_under_any_file_name(sface_path, sample):
     assert_allclose(extractor.extract(sample.faces[:2]), expected, atol=1e-4)
 
 
-def test_networks_have_distinct_cache_keys(sface_path):
+def test_networks_have_distinct_cache_keys(second_network):
     key = get_embedding_extractor().cache_key
-    set_embedding_model(sface_path)
+    set_embedding_model(second_network)
     assert get_embedding_extractor().cache_key != key
 
 

@@ -145,8 +145,7 @@ def test_gabor_refuses_sample_people_outside_its_background(
     genuine, strangers = measure_verifier(
         similarity, vectors, labels, np.arange(200), person_count, image_count
     )
-    print(genuine)
-    assert genuine > (5 if image_count == 1 else 15)
+    assert genuine > (35 if image_count == 1 else 65)
     assert strangers <= 1
 
 
@@ -180,17 +179,16 @@ def test_the_same_calibration_holds_for_dlib(shared, person_count):
         rates = measure_verifier(
             similarity, vectors, labels, np.arange(len(labels)), person_count, image_count
         )
-        print(rates)
+        assert rates[0] > 0
         assert rates[1] <= 1
 
 
-@pytest.mark.parametrize(("image_count", "expected"), [(1, 95), (5, 98)])
+@pytest.mark.parametrize(("image_count", "expected"), [(1, 96), (5, 98.5)])
 def test_the_default_names_people_in_news_photos(lfw, feature_cache, image_count, expected):
     score_rows = partial(open_set.score_with_recognizer, lfw, feature_cache)
     genuine, strangers = open_set.compute_named_rates(
         open_set.score_enrollments(score_rows, lfw.labels, lfw.groups, 20, image_count, 10)
     )
-    print(genuine, strangers)
     assert genuine >= expected
     assert strangers <= 0.3
 

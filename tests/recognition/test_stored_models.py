@@ -19,7 +19,7 @@ from workbench.utils import downloads
 GOLDEN_MODEL = Path(__file__).with_name("format-2.model")
 # The name and the method's scores of sample rows. The model was trained without a network.
 GOLDEN_ANSWERS = {
-    2: ("s1", [0.9715, 0.073, -0.0445]),
+    2: (None, [0.9715, 0.073, -0.0445]),
     13: ("s2", [0.0611, 0.9213, 0.0175]),
     22: ("s3", [0.1153, 0.0625, 0.8221]),
     300: (None, [0.1321, 0.2423, 0.6256]),
@@ -43,7 +43,7 @@ def test_a_format_2_file_gives_its_golden_answers(sample, no_network, monkeypatc
     for row, (name, ranking) in GOLDEN_ANSWERS.items():
         (actual,) = recognizer.score_faces([sample.faces[row]])
         found = recognizer.identify_face(actual, None, ())
-        assert (found.name or found.suggestion) == name
+        assert found.name == name
         assert actual.ranking == pytest.approx(ranking, abs=1e-3)
 
 

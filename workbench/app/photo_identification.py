@@ -109,13 +109,13 @@ class PhotoIdentification:
         if self.paths:
             self._state.request_recognizer()
             if recognizer := self._state.current_recognizer:
-                request = _Request(self.paths, recognizer, self._selection_count, self.value.latest)
+                request = _Request(self.paths, recognizer, self._selection_count, self.current)
                 self.value.request(request)
 
     def _on_value_changed(self) -> None:
         results = self.value.latest
         if self.value.error:
-            self.paths = results.paths if results else ()  # The earlier result stays.
+            self.paths = self.current.paths if self.current else ()  # The earlier result stays.
         elif results and not (self.current and self.current.paths is results.paths):
             for notice in (results.describe_problems(), *results.recognizer.aligner.get_notices()):
                 if notice:

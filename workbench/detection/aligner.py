@@ -157,13 +157,6 @@ class FaceAligner:
         """Search a whole video frame; see `FaceDetector.detect_in_frame`."""
         return self.detector.detect_in_frame(frame, known, refine)
 
-    def refine_detections(
-        self, frame: Array, previous: Sequence[Detection]
-    ) -> list[Detection | None]:
-        """Detect each of the `previous` faces again near its position; None for a lost one."""
-        detector = self.detector
-        return [detector.track_face(frame, detection) for detection in previous]
-
     def align_face(self, image: Array, detection: Detection, **fields: Any) -> Face:
         """Return the aligned face; `fields` are passed to `Face`."""
         fields["frame_size"] = size = self.config.crop_size

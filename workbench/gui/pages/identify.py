@@ -83,8 +83,10 @@ class IdentifyPage(Page):
         )
         self.add_value(self.controller.value)
 
-    def request_values(self) -> None:
-        self.controller.request_results()
+    def refresh(self) -> None:
+        if self.isVisible():  # Also behind the placeholder, which stays until there are results.
+            self.controller.request_results()
+        super().refresh()
 
     def get_placeholder_text(self) -> str:
         if text := self.check_dataset():

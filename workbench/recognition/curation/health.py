@@ -97,11 +97,17 @@ class _HealthCheck:
     def find_same_people(self) -> Iterator[Finding]:
         # Every pair of people is compared, so the false accept rate is divided among the pairs.
         threshold = self.similarity.compute_threshold(person_count=len(self.people) ** 2)
+
+        def is_match(rows: Array, person: int) -> bool:
+            is_passing = (self.other_people[rows] == person) & (self.other_scores[rows] > threshold)
+            return bool(is_passing.mean() > 0.5)
+
         for merged, rows in enumerate(self.person_rows):
             kept = int(np.bincount(self.other_people[rows]).argmax())
             kept_rows = self.person_rows[kept]
             is_smaller = (len(rows), -merged) < (len(kept_rows), -kept)
-            if is_smaller and self._compute_median_score(rows, kept_rows) > threshold:
+            # One misfiled image matches in one direction only.
+            if is_smaller and is_match(rows, kept) and is_match(kept_rows, merged):
                 old, new = self.people[merged], self.people[kept]
                 message = f"{old} and {new} look like one person."
                 yield Finding(
