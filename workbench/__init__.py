@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use: scikit-learn takes longer to load than the window takes to appear.
 _PUBLIC_MODULES = {

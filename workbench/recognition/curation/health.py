@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -27,7 +27,9 @@ FINDING_TITLES = {
 
 # Genuine scores are almost never this many deviations below the threshold for one pair.
 _MISMATCH_DEVIATIONS = 1.5
-_GABOR_MISMATCH_DEVIATIONS = 11.5
+_GABOR_MISMATCH_DEVIATIONS = 9.5
+# A finding only asks the user, so it can use a lower Gabor threshold than a name can.
+_GABOR_MARGIN_DEVIATIONS = 2
 _MIN_LEAD_DEVIATIONS = 1.5
 _MIN_MATCHING_GROUPS = 2
 
@@ -71,6 +73,15 @@ class Finding:
             "suggested_person": self.suggested_person,
             "message": self.message,
         }
+
+
+def _fit_review_verifier(dataset: Dataset, cache: FeatureCache) -> OpenSetVerifier:
+    similarity = get_dataset_similarity_model(dataset)
+    if not similarity.uses_embedding:
+        threshold = similarity.compute_threshold() - _GABOR_MARGIN_DEVIATIONS * similarity.deviation
+        background = replace(similarity.background, threshold=threshold)
+        similarity = replace(similarity, background=background)
+    return fit_verifier(dataset, similarity, REFERENCE_FALSE_ACCEPT, cache)
 
 
 def _get_mismatch_threshold(similarity: SimilarityModel) -> float:
@@ -178,20 +189,6 @@ class _HealthCheck:
                 yield Finding("near-duplicate", kept_first, message, fix_title, names[0])
 
 
-def find_faults(dataset: Dataset, verifier: OpenSetVerifier) -> list[Finding]:
-    """Return the findings of `check_dataset_health`, given a verifier of all of `dataset`."""
-    check = _HealthCheck(dataset, verifier)
-    findings = list(check.find_same_people())
-    merged_names = {
-        name for each in findings for name in (each.person, each.suggested_person or "")
-    }
-    findings += check.find_misfiled_images(merged_names)
-    for find in (check.find_mixed_people, check.find_mismatched_images):
-        findings += find({row for finding in findings for row in finding.rows})
-    findings += check.find_near_duplicates()
-    return sorted(findings, key=lambda finding: list(FINDING_TITLES).index(finding.kind))
-
-
 def check_dataset_health(dataset: Dataset, cache: FeatureCache | None = None) -> list[Finding]:
     """Find probable labelling faults and near-duplicates.
 
@@ -205,8 +202,16 @@ def check_dataset_health(dataset: Dataset, cache: FeatureCache | None = None) ->
     """
     if not len(dataset):
         return []
-    similarity, cache = get_dataset_similarity_model(dataset), cache or FeatureCache()
-    return find_faults(dataset, fit_verifier(dataset, similarity, REFERENCE_FALSE_ACCEPT, cache))
+    check = _HealthCheck(dataset, _fit_review_verifier(dataset, cache or FeatureCache()))
+    findings = list(check.find_same_people())
+    merged_names = {
+        name for each in findings for name in (each.person, each.suggested_person or "")
+    }
+    findings += check.find_misfiled_images(merged_names)
+    for find in (check.find_mixed_people, check.find_mismatched_images):
+        findings += find({row for finding in findings for row in finding.rows})
+    findings += check.find_near_duplicates()
+    return sorted(findings, key=lambda finding: list(FINDING_TITLES).index(finding.kind))
 
 
 def _format_subject(faces: Sequence[Face]) -> tuple[str, str]:
@@ -223,9 +228,9 @@ def check_new_faces(
     if not (faces and len(dataset)):
         return []
     name, cache = normalize_name(name), cache or FeatureCache()
-    similarity = get_dataset_similarity_model(dataset)
-    vectors, people = similarity.embed_faces(faces, cache), list(dataset.people)
-    verifier = fit_verifier(dataset, similarity, REFERENCE_FALSE_ACCEPT, cache)
+    verifier, people = _fit_review_verifier(dataset, cache), list(dataset.people)
+    similarity = verifier.similarity
+    vectors = similarity.embed_faces(faces, cache)
     scores = verifier.score_vectors(vectors)
     matches = [
         people[row.argmax()] if row.max() > verifier.threshold else None for row in list(scores)
