@@ -275,3 +275,9 @@ def test_an_invalid_url_is_refused_without_repeating_it(text):
     with pytest.raises(WorkbenchError, match="stream URL") as error:
         parse_source(text)
     assert PASSWORD not in str(error.value)
+
+
+def test_a_video_waits_for_a_slow_consumer_instead_of_skipping_ahead(start_reader, tmp_path):
+    reader = start_reader(VideoFile(write_ramp_video(tmp_path / "a.mp4")))
+    assert not reader.join(1)
+    assert reader.get_frame(30).time <= 0.2

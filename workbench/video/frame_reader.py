@@ -17,6 +17,7 @@ RETRY_DELAY_SECONDS = 1.0
 
 _MAX_BLOCKED_THREADS = 4
 _MAX_DARK_LEVEL = 24
+_MAX_SKIPPED_SECONDS = 0.2  # Longer gaps lose people who are briefly in view.
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class SourceStatus:
 
 
 class FrameReader:
-    """Starts at once. A video file plays at its own speed, so it drops frames as a camera does.
+    """Starts at once. A video file plays at its own speed, unless its frames are taken too slowly.
 
     `on_frame` gets every frame on the reading thread, and must return at once.
 
@@ -51,6 +52,7 @@ class FrameReader:
         self._newest_frame: Frame | None = None
         self._seek_time: float | None = None
         self._deadline = math.inf
+        self._taken_time = 0.0
         self._threads: list[threading.Thread] = []
         self._cancelled = threading.Event()
         self._is_stopped = False
@@ -62,7 +64,10 @@ class FrameReader:
             if self._newest_frame is None:
                 self._condition.wait(timeout)
             frame, self._newest_frame = self._newest_frame, None
-            if frame is None and time.monotonic() > self._deadline and not self._is_stopped:
+            if frame:
+                self._taken_time = frame.time
+                self._condition.notify_all()
+            elif time.monotonic() > self._deadline and not self._is_stopped:
                 self._handle_timeout()
             return frame
 
@@ -203,9 +208,10 @@ class FrameReader:
     def _wait_until_due(
         self, frame: Frame, clock_offset: float, cancelled: threading.Event
     ) -> float:
-        """Return the clock offset, which a pause moves. The caller holds the condition."""
+        """Return the clock offset, which any delay moves. The caller holds the condition."""
         while not cancelled.is_set() and self._seek_time is None:
-            if self.is_paused:
+            is_ahead = self._newest_frame and frame.time - self._taken_time > _MAX_SKIPPED_SECONDS
+            if self.is_paused or is_ahead:
                 self._condition.wait()
                 clock_offset = time.monotonic() - frame.time
             elif (delay := clock_offset + frame.time - time.monotonic()) > 0:
