@@ -125,12 +125,22 @@ def test_a_variable_frame_rate_is_kept_in_a_copy_and_in_seeks(tmp_path):
     capture.release()
 
 
+@pytest.mark.parametrize("has_ranges", [True, False])
 @pytest.mark.parametrize(("name", "codec"), [("a.mp4", "mp4v"), ("a.ts", "mpg2")])
-def test_the_url_of_a_file_reads_and_seeks_as_the_file(tmp_path, monkeypatch, name, codec):
+def test_the_url_of_a_file_reads_and_seeks_as_the_file(
+    tmp_path, monkeypatch, name, codec, has_ranges
+):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     body = write_ramp_video(tmp_path / name, codec).read_bytes()
-    headers = {"Content-Length": len(body)}
-    with serve_http(lambda request: send_response(request, 200, body, headers)) as server:
+
+    def handle_request(request):
+        if not has_ranges:
+            return send_response(request, 200, body, {"Content-Length": len(body)})
+        start = int(request.headers["Range"].removeprefix("bytes=").partition("-")[0])
+        headers = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"}
+        return send_response(request, 206, body[start:], headers)
+
+    with serve_http(handle_request) as server:
         source = NetworkStream(f"http://{server.address}/{name}")
         capture = source.open()
         assert (source.is_live, len(list(iter(capture.read, None)))) == (False, FRAME_COUNT)
@@ -138,6 +148,17 @@ def test_the_url_of_a_file_reads_and_seeks_as_the_file(tmp_path, monkeypatch, na
             capture.seek(seconds)
             assert capture.read().time == pytest.approx(seconds)
         capture.release()
+
+
+def test_a_file_over_the_download_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(sources, "MAX_DOWNLOAD_BYTES", 100)
+    body = write_ramp_video(tmp_path / "a.mp4").read_bytes()
+    with (
+        serve_http(lambda r: send_response(r, 200, body, {"Content-Length": len(body)})) as server,
+        pytest.raises(WorkbenchError, match="range requests"),
+    ):
+        NetworkStream(f"http://{server.address}/a.mp4").open()
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,18 @@
 """Video files and network streams, behind the interface that cameras share."""
 
 import itertools
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 import numpy as np
 lazy import av
+lazy import httpx2
 
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
@@ -25,10 +26,12 @@ VIDEO_SUFFIXES = frozenset(
 )
 STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
 MAX_FRAME_PIXELS = 40_000_000
+MAX_DOWNLOAD_BYTES = 2**30
 STREAM_OPEN_TIMEOUT_SECONDS = 10.0
 STREAM_READ_TIMEOUT_SECONDS = 5.0
 
 _DEFAULT_FRAME_RATE = 30
+_FILE_OPTIONS = {"protocol_whitelist": "none"}  # A playlist in a file fetches nothing.
 _RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp"}  # UDP loses packets, and firewalls block it.
 
 
@@ -155,17 +158,34 @@ class VideoFile(FrameSource):
 
     def open(self) -> Capture:
         with ExitStack() as resources:
-            # Given a name, FFmpeg would read "a:b.mp4" as a URL. No playlist is followed either.
+            # Given a name, FFmpeg would read "a:b.mp4" as a URL.
             file = resources.enter_context(self.path.open("rb"))
             try:
-                options = {"protocol_whitelist": "none"}
-                container = av.open(file, "r", options=options)
+                container = av.open(file, "r", options=_FILE_OPTIONS)
                 return _ContainerCapture(resources.enter_context(container), resources, False)
             except av.FFmpegError, OSError, ValueError:
                 raise WorkbenchError(
                     f"{self.path} is not a readable video of up to {MAX_FRAME_PIXELS // 10**6} "
                     "megapixels a frame."
                 ) from None
+
+
+def _open_remote_file(url: str, resources: ExitStack) -> Any:
+    """Decoding needs seeks, so a file is downloaded first if its server ignores range requests."""
+    timeout, headers = STREAM_OPEN_TIMEOUT_SECONDS, {"Range": "bytes=0-"}
+    with httpx2.stream(
+        "GET", url, headers=headers, timeout=timeout, follow_redirects=True
+    ) as reply:
+        if reply.status_code == httpx2.codes.OK:
+            if int(reply.headers.get("Content-Length", 0)) > MAX_DOWNLOAD_BYTES:
+                raise WorkbenchError(
+                    "A video of over 1 GiB needs a server with range requests; download it first."
+                )
+            file = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            file.writelines(reply.iter_bytes())
+            file.seek(0)
+            return av.open(file, "r", options=_FILE_OPTIONS)
+    return av.open(url, "r", timeout=timeout)
 
 
 @dataclass(unsafe_hash=True)
@@ -203,20 +223,21 @@ class NetworkStream(FrameSource):
         scheme, separator, address = self.url.partition("://")
         url = scheme.lower() + separator + address
         timeouts = STREAM_OPEN_TIMEOUT_SECONDS, STREAM_READ_TIMEOUT_SECONDS
-        open_container = partial(av.open, mode="r", timeout=timeouts)
         try:
             with ExitStack() as resources:
-                container = resources.enter_context(open_container(url, options=_RTSP_OPTIONS))
+                container = av.open(url, "r", options=_RTSP_OPTIONS, timeout=timeouts)
+                resources.enter_context(container)
                 if container.format.name == "hls":
                     self.is_live = not container.duration
                 elif container.format.name not in ("rtsp", "mpjpeg") and (container.size or 0) > 0:
-                    # Decoding a file needs seeks, which a server without range requests lacks.
                     self.is_live = False
-                    resources.close()
-                    container = open_container(f"cache:{url}", options={"read_ahead_limit": "-1"})
-                    resources.enter_context(container)
+                    resources.close()  # A server may answer only one connection at a time.
+                    container = resources.enter_context(_open_remote_file(url, resources))
                 return _ContainerCapture(container, resources, self.is_live)
-        except av.FFmpegError, OSError, ValueError:  # Their text holds the URL.
+        except WorkbenchError:
+            raise
+        except av.FFmpegError, httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError:
+            # Their text holds the URL.
             raise WorkbenchError(
                 f"{self.name} cannot be opened; check the address, user name and password."
             ) from None
