@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 lazy from scipy.optimize import linear_sum_assignment
@@ -10,7 +11,6 @@ lazy from scipy.optimize import linear_sum_assignment
 from workbench.explanation.examples import COMPONENT_IMAGE_SIZE, LessonInput
 from workbench.explanation.steps import StepResult
 from workbench.recognition.training.fit import fit_model
-from workbench.recognition.training.fitted_model import FittedModel
 from workbench.recognition.training.preimages import create_face_image, stretch_contrast
 from workbench.reporting.report import Chart, Figure, HeatMap, Montage, Series
 from workbench.reporting.styles import get_method_styles
@@ -75,10 +75,10 @@ def _fit_iterates(inputs: LessonInput, method: str) -> tuple[list[_Iterate], str
     """Return the starting point and up to 30 iterations, with a caption. KICA starts from ICA."""
     examples, recipe, bases = inputs.examples, inputs.get_recipe(method), []
 
-    def record_iteration(get_model: Callable[[], FittedModel]) -> None:
+    def record_iteration(get_model: Callable[[], Any]) -> None:
         bases.append(get_model().estimator.components_.astype(np.float32))
 
-    model = fit_model(examples.dataset, recipe, examples.train, inputs.cache, record_iteration)
+    model: Any = fit_model(examples.dataset, recipe, examples.train, inputs.cache, record_iteration)
     if len(axes := model.estimator.principal_axes_) < 2:
         raise WorkbenchError("A rotation needs at least two distinct training images.")
     scale = np.sqrt(axes.shape[1])
