@@ -2,8 +2,10 @@
 
 import pickle
 import shutil
+from itertools import islice
 
 import pytest
+from PIL import Image
 
 from testkit.images import create_photo, get_sample_image
 from workbench import AmbiguousLabelsError, WorkbenchError
@@ -78,6 +80,17 @@ def test_photos_without_a_network_give_the_same_people_or_a_question(
     except AmbiguousLabelsError as error:
         people = [each.people for each in error.candidates]
     assert source.get_people(label) in (people if isinstance(people, list) else [people])
+
+
+@pytest.mark.parametrize("fixture", ["network", "no_network"])
+@pytest.mark.parametrize("path", ["{event}/{number:03}.jpg", "{event}_{number}.jpg"])
+def test_events_of_numbered_people_raise_a_question(source, shared, request, fixture, path):
+    request.getfixturevalue(fixture)
+    people = (sorted(each.iterdir()) for each in sorted((shared / "data/lfw").iterdir()))
+    photos = list(islice((files for files in people if len(files) >= 4), 3))
+    source.write_images(path, lambda person, index: Image.open(photos[person][index]))
+    with pytest.raises(AmbiguousLabelsError):
+        source.load()
 
 
 @pytest.mark.parametrize("fixture", ["network", "no_network"])

@@ -193,11 +193,12 @@ class Dataset:
             self.require_images("Adding photos")
         added_names = tuple(map(normalize_name, names))
         all_faces, all_names = (*self.faces, *faces), (*self.names, *added_names)
-        receivers = set(added_names)
+        added_people = set(added_names)
         compared_rows = [
             row
             for row, face in enumerate(all_faces)
-            if all_names[row] in receivers or isinstance(face.without_original().pixels, np.ndarray)
+            if all_names[row] in added_people
+            or isinstance(face.without_original().pixels, np.ndarray)
         ]
         new_rows = range(len(self), len(all_faces))
         groups = compute_groups(all_faces, self.groups, new_rows, compared_rows)

@@ -48,7 +48,7 @@ def _split_tokens(text: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", text.casefold()))
 
 
-def _holds_labels(values: Sequence[str], labels: Sequence[str]) -> bool:
+def _contains_labels(values: Sequence[str], labels: Sequence[str]) -> bool:
     """Return whether `values` spell out the identity, which a rename must not leave behind."""
     pairs = [(value, label) for value, label in zip(values, labels, strict=True) if value and label]
     count = sum(
@@ -142,7 +142,7 @@ def create_metadata(listing: Listing, hypothesis: LabelHypothesis) -> list[dict[
     fields = {
         name: values
         for name, values in (fields | columns).items()
-        if not _holds_labels(values, labels)
+        if not _contains_labels(values, labels)
     }
     fields = dict(islice(fields.items(), MAX_FIELDS))
     if partitions:

@@ -10,7 +10,7 @@ from workbench.datasets.label_inference.hypotheses import (
     LabelHypothesis,
     Rank,
     are_unique,
-    holds_for_most,
+    is_true_for_most,
 )
 from workbench.datasets.listing import ImportOptions, Listing
 from workbench.utils.errors import WorkbenchError
@@ -21,7 +21,7 @@ _NAME = re.compile(r"(?i)name|nom|nombre")
 
 
 def is_path_column(values: Sequence[str]) -> bool:
-    return holds_for_most(values, has_image_suffix)
+    return is_true_for_most(values, has_image_suffix)
 
 
 def _rank_column(heading: str, values: Sequence[str], is_only_column: bool) -> Rank:
@@ -29,10 +29,10 @@ def _rank_column(heading: str, values: Sequence[str], is_only_column: bool) -> R
     is_person = bool(words & vocabulary.PERSON_WORDS)
     if words & (vocabulary.ATTRIBUTE_WORDS | vocabulary.MEASUREMENT_WORDS):
         return Rank.IMPLAUSIBLE
-    if vocabulary.is_generic(heading) or holds_for_most(values, vocabulary.is_attribute):
+    if vocabulary.is_generic(heading) or is_true_for_most(values, vocabulary.is_attribute):
         return Rank.POSSIBLE
     is_constant = len(set(values) - {""}) == 1
-    is_row_number = are_unique(values) and holds_for_most(values, vocabulary.has_digit)
+    is_row_number = are_unique(values) and is_true_for_most(values, vocabulary.has_digit)
     if is_person and not is_row_number and not words & {"file", "image", "img", "photo"}:
         return Rank.CONVENTIONAL
     if is_constant or is_row_number:
@@ -60,7 +60,7 @@ def _join_name_columns(
         low, high = sorted(ranks[heading] for heading in pair)
         values = [columns[heading] for heading in pair]
         are_words = all(
-            holds_for_most(own, lambda v: v.isalpha() and v[0].isupper()) for own in values
+            is_true_for_most(own, lambda v: v.isalpha() and v[0].isupper()) for own in values
         )
         if low == Rank.PLAUSIBLE and are_words:
             yield pair, high

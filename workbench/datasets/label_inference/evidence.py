@@ -41,7 +41,7 @@ class LabelEvidence:
                 break
         return np.array(scores)
 
-    def test_pairs(
+    def verify_pairs(
         self, joining: LabelHypothesis, splitting: LabelHypothesis | None = None
     ) -> bool | None:
         """Return whether the pairs that `joining` joins, and `splitting` splits, are one person.
@@ -68,6 +68,18 @@ class LabelEvidence:
         if len(genuine) and margins.max() < np.quantile(genuine, 0.25) and not match_rate:
             return False
         return None
+
+    def supports_alternative(self, best: LabelHypothesis, alternative: LabelHypothesis) -> bool:
+        """Return whether the faces match under `alternative`, and not under `best`."""
+        if self.verify_pairs(alternative, best):
+            return not self.verify_pairs(best)
+        if self.comparator.is_reliable or self.comparator.alignment.is_precropped:
+            return False
+        # Few everyday photos match without a network, but one person's still score higher.
+        rows = np.flatnonzero((best.codes >= 0) & (alternative.codes >= 0))
+        margins = self._score_pairs(rows, [best.codes], alternative.codes)
+        others = self._score_pairs(rows, [alternative.codes], best.codes)
+        return bool(len(margins) and len(others) and others.mean() > margins.mean())
 
     def has_repeated_people(self, hypothesis: LabelHypothesis) -> bool:
         """Return whether most of the first faces match another, though their labels differ."""

@@ -63,7 +63,7 @@ class LabelHypothesis:
         return bool(len(counts) and majorities.sum(axis=1).min() >= 0.75 * counts.sum())
 
 
-def holds_for_most(labels: Sequence[str], predicate: Callable[[str], object]) -> bool:
+def is_true_for_most(labels: Sequence[str], predicate: Callable[[str], object]) -> bool:
     """Return whether `predicate` is true for more than 60% of the non-empty `labels`."""
     sample = [label for label in labels if label]
     sample = sample[:: len(sample) // _MAX_INSPECTED_LABELS + 1]

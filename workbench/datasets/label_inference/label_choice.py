@@ -24,7 +24,7 @@ from workbench.datasets.label_inference.hypotheses import (
     Rank,
     are_unique,
     get_spelling_key,
-    holds_for_most,
+    is_true_for_most,
 )
 from workbench.datasets.label_inference.path_hypotheses import PathReader
 from workbench.datasets.listing import ImportOptions, Listing
@@ -66,11 +66,13 @@ class AmbiguousLabelsError(WorkbenchError):
 
 
 def _has_digits(hypothesis: LabelHypothesis) -> bool:
-    return holds_for_most(hypothesis.labels, vocabulary.has_digit)
+    return is_true_for_most(hypothesis.labels, vocabulary.has_digit)
 
 
 def _has_full_names(hypothesis: LabelHypothesis) -> bool:
-    return hypothesis.kind == "file" and holds_for_most(hypothesis.labels, vocabulary.is_full_name)
+    return hypothesis.kind == "file" and is_true_for_most(
+        hypothesis.labels, vocabulary.is_full_name
+    )
 
 
 def _limit_rank(other: LabelHypothesis, directory: LabelHypothesis, listing: Listing) -> Rank:
@@ -134,7 +136,7 @@ def create_hypotheses(
     return _remove_equivalent([*directories, *others])
 
 
-def _find_doubt(
+def _find_ambiguity(
     best: LabelHypothesis,
     others: Sequence[LabelHypothesis],
     listing: Listing,
@@ -142,47 +144,48 @@ def _find_doubt(
 ) -> str:
     """Return why the only remaining hypothesis is still not credible, or ""."""
     if best.kind == "column" and best.rank >= Rank.PLAUSIBLE:
-        is_mixed = best.rank < Rank.CONVENTIONAL and evidence.test_pairs(best) is False
+        is_mixed = best.rank < Rank.CONVENTIONAL and evidence.verify_pairs(best) is False
         return _MIXED_FACES if is_mixed else ""
     if best.kind == "directory" and best.rank >= Rank.PLAUSIBLE:
         # Noisy directories are left to the health check, unless they are albums or sessions.
         sources = [entry.source for entry in listing.entries]
         are_photos = not evidence.comparator.alignment.is_precropped
-        if are_photos and holds_for_most(sources, _CAMERA_FILE.search):
-            return _MIXED_FACES if evidence.test_pairs(best) is False else ""
-        if holds_for_most(best.labels, vocabulary.is_numbered_person):
+        if are_photos and is_true_for_most(sources, _CAMERA_FILE.search):
+            return _MIXED_FACES if evidence.verify_pairs(best) is False else ""
+        if is_true_for_most(best.labels, vocabulary.is_numbered_person):
             return ""
-        rival = next((each for each in others if each.rank and not are_unique(each.labels)), None)
-        is_split = rival and evidence.test_pairs(rival, best)
-        return _SPLIT_FACES if is_split and not evidence.test_pairs(best) else ""
-    if (is_one_person := evidence.test_pairs(best)) is False:
+    elif (is_one_person := evidence.verify_pairs(best)) is False:
         return _MIXED_FACES
-    if best.rank <= Rank.POSSIBLE and not is_one_person:
+    elif best.rank <= Rank.POSSIBLE and not is_one_person:
         return _NO_NAMES
-    return _SPLIT_FACES if evidence.has_repeated_people(best) else ""
+    elif evidence.has_repeated_people(best):
+        return _SPLIT_FACES
+    alternatives = (each for each in others if each.rank and each.kind != "single")
+    alternative = next((each for each in alternatives if not are_unique(each.labels)), None)
+    return _SPLIT_FACES if alternative and evidence.supports_alternative(best, alternative) else ""
 
 
 def choose_hypothesis(
     source: str, listing: Listing, hypotheses: Sequence[LabelHypothesis], evidence: LabelEvidence
 ) -> LabelHypothesis:
     """Return the one credible hypothesis of the top rank, or raise `AmbiguousLabelsError`."""
-    contenders = [each for each in hypotheses if each.rank == hypotheses[0].rank]
-    survivors = list(contenders)
-    for joining in contenders:
-        for splitting in contenders:
-            if joining is not splitting and {joining, splitting} & {*survivors}:
-                is_one_person = evidence.test_pairs(joining, splitting)
+    top_ranked = [each for each in hypotheses if each.rank == hypotheses[0].rank]
+    remaining = list(top_ranked)
+    for joining in top_ranked:
+        for splitting in top_ranked:
+            if joining is not splitting and {joining, splitting} & {*remaining}:
+                is_one_person = evidence.verify_pairs(joining, splitting)
                 refuted = {True: splitting, False: joining, None: None}[is_one_person]
-                survivors = [each for each in survivors if each is not refuted]
-    others = [each for each in hypotheses if each not in survivors]
-    if len(survivors) == 1:
-        if not (reason := _find_doubt(survivors[0], others, listing, evidence)):
-            return survivors[0]
+                remaining = [each for each in remaining if each is not refuted]
+    others = [each for each in hypotheses if each not in remaining]
+    if len(remaining) == 1:
+        if not (reason := _find_ambiguity(remaining[0], others, listing, evidence)):
+            return remaining[0]
     elif hypotheses[0].rank >= Rank.PLAUSIBLE:
         reason = _TIE
     else:
         reason = _NO_NAMES
-    raise create_ambiguity_error(source, reason, [*survivors, *others], evidence)
+    raise create_ambiguity_error(source, reason, [*remaining, *others], evidence)
 
 
 def create_candidate(

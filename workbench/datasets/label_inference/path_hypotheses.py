@@ -12,7 +12,7 @@ from workbench.datasets.label_inference.hypotheses import (
     are_unique,
     compute_coverage,
     get_spelling_key,
-    holds_for_most,
+    is_true_for_most,
 )
 from workbench.datasets.listing import ImportOptions, Listing
 from workbench.datasets.names import decode_directory_name
@@ -46,7 +46,7 @@ def _rank_names(labels: set[str]) -> Rank:
     """Rank labels that are all the words of their file names, and so may hold several fields."""
     rows = [re.split(r"[ _.-]+", label) for label in labels]
     first_count, last_count = (len({row[index] for row in rows}) for index in (0, -1))
-    if holds_for_most(list(labels), vocabulary.is_full_name):
+    if is_true_for_most(list(labels), vocabulary.is_full_name):
         # Ann_Home, Ann_Lab, Bob_Home and Bob_Lab combine two fields.
         is_compound = (
             len(rows) >= 0.9 * first_count * last_count and min(first_count, last_count) > 1
@@ -62,33 +62,35 @@ def _rank_file_labels(stems: Sequence[str], labels: Sequence[str]) -> Rank:
     """Rank `labels`, which are parts of `stems`."""
     # The rest of each file name, with "/" in place of the label.
     contexts = [stem.replace(own, "/", 1) for stem, own in zip(stems, labels, strict=True) if own]
-    is_leading = holds_for_most(contexts, lambda context: context[:1] == "/")
+    is_leading = is_true_for_most(contexts, lambda context: context[:1] == "/")
     distinct = set(labels) - {""}
-    if holds_for_most(labels, vocabulary.is_numbered_person):
+    if is_true_for_most(labels, vocabulary.is_numbered_person):
         return Rank.PLAUSIBLE
-    if holds_for_most(labels, vocabulary.is_attribute):
+    if is_true_for_most(labels, vocabulary.is_attribute):
         return Rank.IMPLAUSIBLE
-    has_digits = holds_for_most(labels, vocabulary.has_digit)
-    if holds_for_most(labels, vocabulary.has_generic_word):
+    has_digits = is_true_for_most(labels, vocabulary.has_digit)
+    if is_true_for_most(labels, vocabulary.has_generic_word):
         return Rank.POSSIBLE if has_digits and not are_unique(labels) else Rank.IMPLAUSIBLE
     if len(distinct) == 1:
-        is_name = not has_digits and holds_for_most(contexts, re.compile(f"/{_COUNTER}").fullmatch)
+        is_name = not has_digits and is_true_for_most(
+            contexts, re.compile(f"/{_COUNTER}").fullmatch
+        )
         return Rank.PLAUSIBLE if is_name else Rank.POSSIBLE
     if has_digits:
-        is_field = is_leading and not holds_for_most(contexts, "/".__eq__)
-        is_identifier = is_field and holds_for_most(labels, _IDENTIFIER.fullmatch)
+        is_field = is_leading and not is_true_for_most(contexts, "/".__eq__)
+        is_identifier = is_field and is_true_for_most(labels, _IDENTIFIER.fullmatch)
         return Rank.PLAUSIBLE if is_identifier else Rank.POSSIBLE
-    if not holds_for_most(
+    if not is_true_for_most(
         labels, lambda label: len(label.encode(errors="replace")) + is_leading > 2
     ):
         return Rank.POSSIBLE
-    if holds_for_most(
+    if is_true_for_most(
         contexts, lambda text: set(vocabulary.split_words(text)) - vocabulary.GENERIC_WORDS
     ):
         return Rank.PLAUSIBLE
     # In 00001_930831_fa, a recurring number comes first.
     numbers = [text.partition("/")[0] if re.match(r"\d{3}", text) else "" for text in contexts]
-    if all(numbers) and not are_unique(numbers) and not holds_for_most(numbers, _YEAR.match):
+    if all(numbers) and not are_unique(numbers) and not is_true_for_most(numbers, _YEAR.match):
         return Rank.PLAUSIBLE
     return _rank_names(distinct)
 
@@ -146,7 +148,7 @@ class PathReader:
                 yield f"{title}, without train and test", prefix + name, rank
             yield title, f"{prefix}([^/]+)/", rank
             # Numbering may restart in each group: male/1, female/1.
-            if {level, level + 1} <= {*varying} and holds_for_most(
+            if {level, level + 1} <= {*varying} and is_true_for_most(
                 levels[level + 1], vocabulary.has_digit
             ):
                 title = f"directory levels {level + 1} and {level + 2}"
@@ -167,7 +169,7 @@ class PathReader:
             labels = self._read_labels(pattern)
             if compute_coverage(labels) < 0.3:
                 rank = Rank.IMPLAUSIBLE
-            elif holds_for_most(list(set(labels)), is_impersonal):
+            elif is_true_for_most(list(set(labels)), is_impersonal):
                 rank = Rank.POSSIBLE
             yield LabelHypothesis("directory", title, ImportOptions(pattern), labels, rank)
 
@@ -196,7 +198,7 @@ class PathReader:
         yield rf"([^\W\d_]\D*?)[ _.(-]*(?:\d|{end})"
         yield f"^(.+?){end}"
         for marks in ("_", ".", " ", "-", "_. -"):
-            if holds_for_most(self._stems, re.compile(f"[{marks}]").search):
+            if is_true_for_most(self._stems, re.compile(f"[{marks}]").search):
                 field, separator = f"[^{marks}]+", f"[{marks}]+"
                 yield f"^(.+?){separator}{field}?{end}"
                 yield f"^({field}{separator}{field}){separator}"

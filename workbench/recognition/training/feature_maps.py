@@ -1,14 +1,16 @@
 """The fitted maps from input features to a method's features and class scores."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+lazy from sklearn.pipeline import Pipeline
 
 from workbench.features.plugin import translate_plugin_errors
 from workbench.methods.discriminants import Discriminants
 from workbench.methods.kernels import Kernel
 from workbench.methods.matching import Matcher
+from workbench.methods.registry import Estimator
 from workbench.recognition.training.feature_matrix import FeatureMatrix
 from workbench.utils.arrays import Array, compute_distances
 
@@ -91,20 +93,16 @@ class PluginMap:
     """
 
     name: str
-    classifier: Any
+    classifier: Estimator
     prototypes: Array
 
     @property
     def transformer(self) -> Any:
         """The estimator whose `transform` gives the features, or None."""
-        if hasattr(self.classifier, "transform"):
-            return self.classifier
-        has_steps = len(getattr(self.classifier, "steps", ())) > 1
-        return (
-            self.classifier[:-1]
-            if has_steps and hasattr(self.classifier[:-1], "transform")
-            else None
-        )
+        candidates = [self.classifier]
+        if isinstance(self.classifier, Pipeline) and len(self.classifier) > 1:
+            candidates.append(self.classifier[:-1])
+        return next((each for each in candidates if hasattr(each, "transform")), None)
 
     def transform_inputs(self, inputs: FeatureMatrix) -> Array:
         if self.transformer is None:
@@ -123,9 +121,9 @@ class PluginMap:
             return features
         if self.transformer is self.classifier:
             return -compute_distances(features, self.prototypes)
-        return self._score_classes(self.classifier[-1], features)
+        return self._score_classes(cast("Pipeline", self.classifier)[-1], features)
 
-    def _score_classes(self, classifier: Any, X: Array) -> Array:
+    def _score_classes(self, classifier: Estimator, X: Array) -> Array:
         classes = np.arange(len(self.prototypes))
         with translate_plugin_errors(f"The plug-in method {self.name!r} failed to predict"):
             # Each call gets its own array, as a pipeline may transform it in place.
@@ -145,7 +143,7 @@ class PluginMap:
 type FeatureMap = LinearMap | KernelMap | ClassifierMap | PluginMap
 
 
-def _compute_plugin_scores(classifier: Any, X: Array, class_count: int) -> Array | None:
+def _compute_plugin_scores(classifier: Estimator, X: Array, class_count: int) -> Array | None:
     for name in ("decision_function", "predict_proba"):
         if hasattr(classifier, name):
             scores = np.array(getattr(classifier, name)(X.copy()), np.float64)
