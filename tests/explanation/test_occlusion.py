@@ -15,7 +15,7 @@ from workbench.explanation.occlusion import (
 )
 from workbench.recognition.trial import run_trial
 
-SPLIT = Split.from_test_rows(60, np.arange(0, 60, 5))
+SPLIT = Split(np.flatnonzero(np.arange(60) % 5), np.arange(0, 60, 5))
 
 
 def test_map_finds_the_only_region_that_the_score_uses():

@@ -22,7 +22,6 @@ _MAX_SHIFT = 5  # In thumbnail pixels.
 _ECC_MAX_ITERATIONS = 20
 _ECC_TOLERANCE = 3e-5
 _MIN_COARSE_CORRELATION = 0.5
-_INITIAL_POSES = ((-12, 1), (12, 1), (0, 0.85), (0, 1.18), (-24, 1), (24, 1))  # Degrees, scale.
 # Chosen on the development halves of ORL, Yale, Yale B, Georgia Tech and LFW.
 _MIN_SHADING_CORRELATION = 0.9993
 _MIN_DETAIL_CORRELATION = 0.988
@@ -130,20 +129,3 @@ def is_copy(first: Array, second: Array, are_crops: bool) -> bool:
         correlate([_blur(image, 1) for image in images]) > _MIN_SHADING_CORRELATION
         and correlate([_blur(i, 0.7) - _blur(i, 1.5) for i in images]) > _MIN_DETAIL_CORRELATION
     )
-
-
-def is_misaligned_copy(first: Array, second: Array) -> bool:
-    """As `is_copy`, for faces that a detector may have aligned very differently. It is slower."""
-    center = (THUMBNAIL_SIZE[0] / 2, THUMBNAIL_SIZE[1] / 2)
-    for angle, scale in _INITIAL_POSES:
-        rotation = cv2.getRotationMatrix2D(center, angle, scale)
-        turned = cv2.warpAffine(
-            second.astype(np.float32),
-            rotation,
-            THUMBNAIL_SIZE,
-            flags=cv2.INTER_LANCZOS4,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
-        if is_copy(first, turned, are_crops=False):
-            return True
-    return False

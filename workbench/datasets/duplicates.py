@@ -4,12 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from workbench.datasets.copy_matching import (
-    create_thumbnail,
-    find_candidates,
-    is_copy,
-    is_misaligned_copy,
-)
+from workbench.datasets.copy_matching import create_thumbnail, find_candidates, is_copy
 from workbench.detection.face import Face
 from workbench.utils import progress
 from workbench.utils.arrays import Array
@@ -52,15 +47,8 @@ def _merge_copies(
         searches.insert(0, (photos, aligned_queries, _PHOTO_SEARCH))
 
     def verify_pair(first: int, second: int, is_mirrored: bool) -> bool:
-        step = -1 if is_mirrored else 1
-        pair = thumbnails[first], thumbnails[second, :, ::step]
-        are_crops = bool(is_crop[first] and is_crop[second])
-        if is_copy(*pair, are_crops):
-            return True
-        if are_crops or photo_thumbnails is None:
-            return False
-        photo, other_photo = photo_thumbnails[rows[first]], photo_thumbnails[rows[second]]
-        return is_copy(photo, other_photo[:, ::step], True) and is_misaligned_copy(*pair)
+        other = thumbnails[second, :, ::-1] if is_mirrored else thumbnails[second]
+        return is_copy(thumbnails[first], other, bool(is_crop[first] and is_crop[second]))
 
     rejected: set[tuple[int, int, bool]] = set()
     for images, own_queries, (min_correlation, max_failures) in searches:

@@ -39,11 +39,6 @@ class Split:
     test: Array
     name: str = ""
 
-    @classmethod
-    def from_test_rows(cls, row_count: int, test: Array) -> Split:
-        """Create the split that trains on every row outside `test`."""
-        return cls(np.delete(np.arange(row_count), test), test)
-
 
 class EmptyTestSetError(WorkbenchError):
     """The split would leave no image to test."""

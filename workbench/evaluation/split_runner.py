@@ -184,9 +184,7 @@ class SplitRunner:
         # A sink needs its scores in order, and the single fit must not start in several threads.
         is_serial = self.score_sink or (
             is_single_fit
-            and any(
-                METHODS[r.method].has_closed_form_validation for r in recipes if r.method in METHODS
-            )
+            and any(METHODS[r.method].has_common_vectors for r in recipes if r.method in METHODS)
         )
         max_workers = 1 if is_serial else MAX_WORKERS
         return map_splits(dataset, recipes, self.splits, cache, run_job, max_workers)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 lazy from scipy.optimize import linear_sum_assignment
@@ -11,11 +11,13 @@ lazy from scipy.optimize import linear_sum_assignment
 from workbench.explanation.examples import COMPONENT_IMAGE_SIZE, LessonInput
 from workbench.explanation.steps import StepResult
 from workbench.recognition.training.fit import fit_model
+from workbench.recognition.training.fitted_model import FittedModel
 from workbench.recognition.training.preimages import create_face_image, stretch_contrast
 from workbench.reporting.report import Chart, Figure, HeatMap, Montage, Series
 from workbench.reporting.styles import get_method_styles
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
+lazy from workbench.methods.ica import ICA
 
 _BIN_COUNT = 8
 _MAX_FRAME_COUNT = 30
@@ -75,11 +77,11 @@ def _fit_iterates(inputs: LessonInput, method: str) -> tuple[list[_Iterate], str
     """Return the starting point and up to 30 iterations, with a caption. KICA starts from ICA."""
     examples, recipe, bases = inputs.examples, inputs.get_recipe(method), []
 
-    def record_iteration(get_model: Callable[[], Any]) -> None:
-        bases.append(get_model().estimator.components_.astype(np.float32))
+    def record_iteration(get_model: Callable[[], FittedModel]) -> None:
+        bases.append(cast("ICA", get_model().estimator).components_.astype(np.float32))
 
-    model: Any = fit_model(examples.dataset, recipe, examples.train, inputs.cache, record_iteration)
-    if len(axes := model.estimator.principal_axes_) < 2:
+    model = fit_model(examples.dataset, recipe, examples.train, inputs.cache, record_iteration)
+    if len(axes := cast("ICA", model.estimator).principal_axes_) < 2:
         raise WorkbenchError("A rotation needs at least two distinct training images.")
     scale = np.sqrt(axes.shape[1])
     iterates = [_Iterate("Whitened", 0, scale * axes)]

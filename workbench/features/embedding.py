@@ -92,7 +92,6 @@ class EmbeddingExtractor:
     version = 1
     mirror_order = None  # The networks are trained to be invariant to mirroring.
     image_shape = None
-    is_embedding = True
 
     def __init__(self, path: Path) -> None:
         model = np.frombuffer(path.read_bytes(), np.uint8)

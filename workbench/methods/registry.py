@@ -54,9 +54,7 @@ class MethodSpec:
     is_iterative : bool
         Fitting reports iterations and has a convergence record.
     has_common_vectors : bool
-        With a linear projection, each class has a common vector.
-    has_closed_form_validation : bool
-        Held-out scores need no refit.
+        With a linear projection, each class has a common vector. Held-out scores need no refit.
     uses_sample_kernel : bool
         The estimator takes a kernel matrix between images.
     uses_source_kernel : bool
@@ -80,7 +78,6 @@ class MethodSpec:
     tuning_grid: tuple[GridAxis, GridAxis] | None = None
     is_iterative: bool = False
     has_common_vectors: bool = False
-    has_closed_form_validation: bool = False
     uses_sample_kernel: bool = False
     uses_source_kernel: bool = False
     has_feature_space: bool = True
@@ -170,7 +167,6 @@ _SPECS = (
         paper_settings=_PAPER_KERNEL | {"ridge": 0.0, "decision": "distance"},
         tuning_grid=(_KERNEL_AXIS, _RIDGE_AXIS),
         has_common_vectors=True,
-        has_closed_form_validation=True,
         uses_sample_kernel=True,
     ),
     MethodSpec(
@@ -184,7 +180,6 @@ _SPECS = (
         paper_settings={"ridge": 0.0, "decision": "distance"},
         tuning_grid=(_create_axis("decision", "score", "distance"), _RIDGE_AXIS),
         has_common_vectors=True,
-        has_closed_form_validation=True,
         uses_sample_kernel=True,
     ),
     MethodSpec(

@@ -19,44 +19,37 @@ from workbench.utils.errors import WorkbenchError
 def supports_closed_form(recipe: Recipe) -> bool:
     """Return whether `compute_held_out_scores` can replace refitting `recipe`."""
     spec = METHODS[recipe.method]
-    return spec.has_closed_form_validation and not recipe.parameters["n_components"]
+    return spec.has_common_vectors and not recipe.parameters["n_components"]
 
 
 def compute_held_out_scores(
     dataset: Dataset,
     recipe: Recipe,
     rows: Array | None = None,
-    groups: Array | None = None,
     cache: FeatureCache | None = None,
 ) -> Array:
     """Score each of `rows` as a refit without its group would, at the same constants.
 
     The constants are gamma, the fusion weights and the class size correction.
-    `groups` has one value per row, and defaults to the dataset's. The result has one column per
-    class in `rows`. With `decision="distance"`, a row whose group holds a whole class is NaN.
+    The result has one column per class in `rows`.
+    With `decision="distance"`, a row whose group holds a whole class is NaN.
     """
     recipe = resolve_recipe(recipe, dataset)
     if not supports_closed_form(recipe):
         raise WorkbenchError(f"{recipe.describe()} has no closed-form held-out scores.")
     training = create_training_set(dataset, recipe, rows, cache)
     matrix = training.compute_kernel_matrix(recipe, training.create_kernel(recipe))
-    return score_held_out_rows(training, recipe, matrix, groups)
+    return score_held_out_rows(training, recipe, matrix)
 
 
-def score_held_out_rows(
-    training: TrainingSet,
-    recipe: Recipe,
-    kernel_matrix: Array,
-    groups: Array | None = None,
-) -> Array:
+def score_held_out_rows(training: TrainingSet, recipe: Recipe, kernel_matrix: Array) -> Array:
     """Like `compute_held_out_scores`, from a kernel matrix that recipes can share."""
-    groups = training.groups if groups is None else groups
     estimator = training.create_kernel_estimator(recipe).fit(kernel_matrix, training.labels)
     solution, discriminants = estimator.solution_, estimator.discriminants_
     if discriminants.rule == "distance":
-        scores = -solution.compute_held_out_distances(groups)
+        scores = -solution.compute_held_out_distances(training.groups)
     else:
-        scores = solution.compute_held_out_scores(groups)
+        scores = solution.compute_held_out_scores(training.groups)
     if impostors := compute_impostor_label_scores(solution):
         correction = create_kernel_correction(discriminants, *impostors)
         # Counting each row's own class as smaller would reveal its label.

@@ -292,6 +292,7 @@ def _write_feature_map(feature_map: FeatureMap) -> tuple[Any, dict[str, Array]]:
         arrays |= {"references": matcher.references, "class_starts": matcher.class_starts}
         arrays |= {"mean": feature_map.mean, "components": feature_map.components}
         return matcher.rule, arrays
+    assert isinstance(feature_map, ClassifierMap)
     return "classifier", arrays | {"coefficients": feature_map.classifier.coef_}
 
 
