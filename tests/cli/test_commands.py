@@ -27,7 +27,12 @@ from workbench import register_method
 register_method("centroid", NearestCentroid)
 register_method("failing", lambda: 1 / 0)
 """
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="It parses POSIX quoting.")
+
+
+@pytest.fixture(autouse=True)
+def _use_posix_quoting(monkeypatch):
+    """Copied commands are parsed with `shlex`, on Windows too."""
+    monkeypatch.setattr("workbench.utils.shell._quote_for_powershell", shlex.quote)
 
 
 @pytest.fixture
@@ -137,7 +142,6 @@ def test_a_failing_plugin_is_reported_and_the_others_finish(
     assert "ZeroDivisionError" in run_command("evaluate", "faces", "--method", "failing", status=1)
 
 
-@posix_only
 @pytest.mark.parametrize(
     "experiment",
     [
@@ -190,7 +194,6 @@ def test_a_copied_command_gives_the_same_results(
     assert remove_timings(actual) == remove_timings(expected)
 
 
-@posix_only
 def test_a_copied_command_has_import_choices_plugins_and_the_network(
     run_command, partitioned_directory, plugin_path, monkeypatch, tmp_path
 ):
@@ -208,7 +211,6 @@ def test_a_copied_command_has_import_choices_plugins_and_the_network(
         assert words[words.index(flag) + 1] == str(value)
 
 
-@posix_only
 def test_pairs_run_from_a_copied_command(run_command, sample, tmp_path):
     (tmp_path / "pairs.txt").write_text("2 1\ns1 1 2\ns1 1 s2 1\ns3 1 2\ns3 1 s4 1\n")
     experiment = Request("pairs", (WAVELET,), pair_list=read_pair_file(tmp_path / "pairs.txt"))

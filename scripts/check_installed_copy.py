@@ -14,6 +14,7 @@ from PySide6.QtWidgets import QApplication
 import workbench
 from workbench.gui import runtime_setup
 from workbench.gui.window import MainWindow
+from workbench.recognition.open_set.background import load_sface_background
 
 SCRIPTS_DIRECTORY = Path(sysconfig.get_path("scripts"))
 
@@ -60,6 +61,7 @@ if __name__ == "__main__":
         os.environ |= {"QT_QPA_PLATFORM": "offscreen", "HF_HUB_OFFLINE": "1"}
         for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"):
             os.environ[name] = scratch_directory
+        assert load_sface_background().centroids.shape[1] == 128
         check_commands(Path(scratch_directory))
         check_window()
     print("The installed copy works.")
