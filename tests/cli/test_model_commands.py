@@ -3,6 +3,7 @@ import json
 import shutil
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,7 +121,7 @@ def test_identify_writes_a_table_and_copies_without_touching_its_inputs(run, mod
     errors = run("identify", model, "a", "b", "--csv", "out.csv", "--annotate", "a")[1]
     assert "empty.png: the file is empty" in errors
     with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as stream:
-        rows = {row["path"]: row for row in csv.DictReader(stream)}
+        rows = {Path(row["path"]).as_posix(): row for row in csv.DictReader(stream)}
     assert (rows["a/face.png"]["name"], rows["a/face.png"]["width"]) == ("'=1+1", "92")
     assert rows["a/face-annotated.png"]["error"] == "no face"
     assert "empty" in rows["b/empty.png"]["error"]
@@ -155,6 +156,8 @@ def test_annotate_does_not_replace_an_input_through_a_link(run, model, tmp_path)
     for index, name in enumerate(("face.png", "out/face-annotated.png")):
         get_sample_image(index).save(name)
     (link := tmp_path / "link.png").symlink_to("out/face-annotated.png")
+    if not link.is_symlink():
+        pytest.skip("Wine 8 creates no symbolic link.")
     content = link.read_bytes()
     run("identify", model, "face.png", link, "--annotate", "out")
     assert link.read_bytes() == content
