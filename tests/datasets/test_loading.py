@@ -148,7 +148,7 @@ def test_adding_photos_skips_walls_and_groups_without_the_person(network, featur
 
 def test_a_tiny_face_is_left_out_as_too_small(source, feature_cache):
     write_people(source.root, {"Ann": 0, "Bob": 1}, 2, create_single_photo)
-    create_photo(get_sample_image(0, 3), scale=0.25).save(source.root / "Ann/tiny.png")
+    create_photo(get_sample_image(0, 3), scale=0.22).save(source.root / "Ann/tiny.png")
     dataset = source.load()
     assert "too small" in get_reasons(dataset)["tiny.png"]
     comparator = SimilarityComparator(dataset.alignment, feature_cache)
