@@ -11,7 +11,7 @@ _PUBLIC_MODULES = {
     "KDCV": "methods.kernel_methods",
     "KPCALDA": "methods.kernel_methods",
     "ICA": "methods.ica",
-    "KICA": "methods.kica",
+    "KICA": "methods.ica",
     "Eigenfaces": "methods.baselines",
     "Fisherfaces": "methods.baselines",
     "load_dataset": "recognition.loading",

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from workbench.datasets.copy_matching import create_thumbnail
+from workbench.datasets.duplicates import create_thumbnail
 from workbench.datasets.listing import Box
 from workbench.detection.aligner import AlignmentConfig, FaceAligner
 from workbench.detection.alignment import convert_to_gray

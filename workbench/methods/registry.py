@@ -207,7 +207,7 @@ _SPECS = (
         "kica",
         "KICA",
         "Independent basis images, by the kernel generalised variance.",
-        _create_lazy_factory("kica:KICA"),
+        _create_lazy_factory("ica:KICA"),
         _select_parameters(*_KERNEL, *_ROTATION, "kappa"),
         family="independent",
         # Each row costs an optimisation, so there are fewer.
