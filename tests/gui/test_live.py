@@ -143,8 +143,8 @@ def test_naming_rescores_earlier_appearances_and_a_wrong_name_can_be_replaced(li
     for seed in range(2):
         play_to_end(live, write_video(tmp_path / f"{seed}.mp4", [create_scene(STRANGER)], 30, seed))
     live.click_button("Unknown")
-    (visitor,) = live.get_items("Unknown list")
-    assert "2 appearances" in visitor
+    (card,) = live.get_items("Unknown list")
+    assert "2 appearances" in card
     live.click_button("Appearances")
     live.click_item("Appearances list", 0)
     type_name(live, "Dana")
