@@ -16,7 +16,7 @@ from workbench.utils.arrays import Array
 
 DEFAULT_MAX_BYTES = 2**30
 _ENTRY_OVERHEAD_BYTES = 400
-_BATCH_SIZE = 128
+_BATCH_SIZE = 32  # A cancelled job loses its current batch.
 _CANCEL_CHECK_SECONDS = 0.05
 
 
