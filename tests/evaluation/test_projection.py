@@ -185,10 +185,11 @@ def test_few_people_give_finite_positions(create_trial, person_count, people, ki
 
 def test_prototype_projection_positions_new_features(create_trial):
     trial = create_trial()
-    projection = project_prototypes(trial.model, trial.dataset, [1, 2, 5, 7])
-    positions = projection.transform_points(trial.model.prototypes[[1, 2, 5, 7]])
+    projection = project_prototypes(trial.model, trial.dataset)
+    positions = projection.transform_points(trial.model.prototypes)
     assert positions == pytest.approx(projection.prototypes)
-    assert projection.names == ["s2", "s3", "s6", "s8"]
+    assert projection.names == list(trial.dataset.people)
+    assert not len(projection.rows)
 
 
 def test_estimated_features_project_to_the_position(create_trial):

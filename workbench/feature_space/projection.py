@@ -52,11 +52,6 @@ class Prototypes:
     people: Array
     positions: Array
 
-    def select_people(self, people: Sequence[int] | None) -> Prototypes:
-        if people is None or (mask := np.isin(self.people, people)).all():
-            return self
-        return Prototypes(self.people[mask], self.positions[mask])
-
     def find_nearest_labels(self, points: Array) -> Array:
         """Return the label of each point's nearest prototype by Euclidean distance, or -1."""
         labels = np.full(len(points), -1)
@@ -193,17 +188,6 @@ class ScatterProjection:
         return Chart(title, *self.axis_titles, series, caption=caption)
 
 
-@dataclass(frozen=True, eq=False)
-class _Samples:
-    """The images to project, and the prototypes that are `shown` among `full_prototypes`."""
-
-    rows: Array
-    features: Array
-    predicted_labels: Array
-    shown: Prototypes
-    full_prototypes: Prototypes
-
-
 def _get_target(
     dataset: Dataset, people: Array, reference: ScatterProjection | None
 ) -> Array | None:
@@ -226,67 +210,25 @@ def _create_feature_plane(prototypes: Array, indices: tuple[int, int]) -> Plane:
     return Plane(center, basis)
 
 
-def _project_samples(
-    model: FittedModel,
-    dataset: Dataset,
-    space: Space,
-    samples: _Samples,
-    settings: ProjectionSettings,
-    reference: ScatterProjection | None,
-) -> ScatterProjection:
-    space_title = "input space" if space == "input" else f"{model.recipe.title} space"
-    is_test, people, means = (
-        samples.predicted_labels >= 0,
-        samples.shown.people,
-        samples.shown.positions,
-    )
-    # Test images alone decide, so that adding the training images changes no plane and no figure.
-    test_features = samples.features if is_test.all() else samples.features[is_test]
-    measured = test_features if len(test_features) > 1 else means
-    plane: Plane | None
-    if has_units := settings.kind == "features" and space == "method":
-        first, second = (min(i, means.shape[1] - 1) for i in settings.feature_indices)
-        plane = _create_feature_plane(means, (first, second))
-        titles = [f"{model.recipe.title} feature {index + 1}" for index in (first, second)]
-    else:
-        target = _get_target(dataset, people, reference)
-        plane = find_best_plane(means, test_features if is_test.any() else samples.features, target)
-        titles = [f"Best plane of the {space_title}, axis 1", "Axis 2"]
-    layout = plane.transform_points(means)
-    if settings.kind == "plane" and settings.rotation:
-        plane = rotate_plane(plane, measured, settings.rotation)
-        titles = [f"Best plane turned by {settings.rotation}°, axis 1", "Axis 2"]
-    points, prototypes = plane.transform_points(samples.features), plane.transform_points(means)
-    if not plane.basis[:, 1].any():
-        points[:, 1] = is_test * (samples.rows * _GOLDEN_RATIO % 1 - 0.5)
-        titles[1] = "Jitter (there is no second dimension)"
-    if settings.kind == "tsne":
-        positions = embed_tsne(
-            np.vstack([samples.features, means]), np.vstack([points, prototypes])
-        )
-        points, prototypes, plane = positions[: len(points)], positions[len(points) :], None
-        layout = prototypes
-        titles = [f"t-SNE of the {space_title}, axis 1", "Axis 2"]
-    trained_labels, first_indices = np.unique(dataset.labels[model.rows], return_index=True)
-    example_rows = model.rows[first_indices[np.searchsorted(trained_labels, people)]]
-    kept = is_test | settings.includes_training
-    return ScatterProjection(
-        dataset,
-        space,
-        samples.rows[kept],
-        points[kept],
-        samples.predicted_labels[kept],
-        samples.full_prototypes.find_nearest_labels(samples.features)[kept],
-        people,
-        prototypes,
-        example_rows,
-        layout,
-        samples.full_prototypes,
-        (titles[0], titles[1]),
-        plane,
-        plane.compute_kept_variance(measured) if plane else None,
-        has_units,
-    )
+def _collect_samples(
+    trial: Trial, people: Array, space: Space, includes_training: bool, cache: FeatureCache | None
+) -> tuple[Array, Array, Array, Prototypes]:
+    """Return the rows of `people`, their features and predicted labels, and the prototypes."""
+    model, dataset = trial.model, trial.dataset
+    is_shown = np.isin(trial.true_labels, people)
+    training_rows = model.rows[np.isin(dataset.labels[model.rows], people) & includes_training]
+    rows = np.r_[training_rows, trial.rows[is_shown]]
+    predicted_labels = np.r_[np.full(len(training_rows), -1), trial.predicted_labels[is_shown]]
+    if space == "input":
+        features = model.get_input_vectors([dataset.faces[row] for row in rows.tolist()], cache)
+        means = features[: len(training_rows)]
+        if len(training_rows):
+            means = compute_class_means(means, dataset.labels[training_rows])
+        return rows, features, predicted_labels, Prototypes(people, means)
+    features = trial.features if is_shown.all() else trial.features[is_shown]
+    if len(training_rows):
+        features = np.vstack([model.transform_rows(dataset, training_rows, cache), features])
+    return rows, features, predicted_labels, Prototypes(model.classes, model.prototypes)
 
 
 def project_trial(
@@ -303,48 +245,70 @@ def project_trial(
     kind "features" gives the best plane. The layout resembles that of `reference`, if it shows
     the same people.
     """
-    settings = settings or ProjectionSettings()
-    model, dataset = trial.model, trial.dataset
+    settings, model, dataset = settings or ProjectionSettings(), trial.model, trial.dataset
     labels = model.classes if people is None else np.intersect1d(model.classes, people).astype(int)
-    is_shown = (
-        np.ones(len(trial.rows), bool) if people is None else np.isin(trial.true_labels, people)
+    needs_training = settings.includes_training or settings.kind == "tsne" or space == "input"
+    rows, features, predicted_labels, full_prototypes = _collect_samples(
+        trial, labels, space, needs_training, cache
     )
-    training_rows = model.rows[np.isin(dataset.labels[model.rows], labels)]
-    if not (settings.includes_training or settings.kind == "tsne" or space == "input"):
-        training_rows = training_rows[:0]
-    rows = np.r_[training_rows, trial.rows[is_shown]]
-    predicted_labels = np.r_[np.full(len(training_rows), -1), trial.predicted_labels[is_shown]]
-    if space == "input":
-        features = model.get_input_vectors([dataset.faces[row] for row in rows.tolist()], cache)
-        means = features[:0]
-        if len(training_rows):
-            training_features = features[: len(training_rows)]
-            means = compute_class_means(training_features, dataset.labels[training_rows])
-        prototypes = Prototypes(labels, means)
+    means = full_prototypes.positions[np.isin(full_prototypes.people, labels)]
+    space_title = "input space" if space == "input" else f"{model.recipe.title} space"
+    # Test images alone decide, so that adding the training images changes no plane and no figure.
+    is_test = predicted_labels >= 0
+    test_features = features if is_test.all() else features[is_test]
+    measured = test_features if len(test_features) > 1 else means
+    plane: Plane | None
+    if has_units := settings.kind == "features" and space == "method":
+        first, second = (min(i, means.shape[1] - 1) for i in settings.feature_indices)
+        plane = _create_feature_plane(means, (first, second))
+        x_title, y_title = (f"{model.recipe.title} feature {i + 1}" for i in (first, second))
     else:
-        prototypes = Prototypes(model.classes, model.prototypes)
-        features = trial.features if is_shown.all() else trial.features[is_shown]
-        if len(training_rows):
-            features = np.vstack([model.transform_rows(dataset, training_rows, cache), features])
-    samples = _Samples(
-        rows, features, predicted_labels, prototypes.select_people(people), prototypes
+        target = _get_target(dataset, labels, reference)
+        plane = find_best_plane(means, test_features if is_test.any() else features, target)
+        x_title, y_title = f"Best plane of the {space_title}, axis 1", "Axis 2"
+    layout = plane.transform_points(means)
+    if settings.kind == "plane" and settings.rotation:
+        plane = rotate_plane(plane, measured, settings.rotation)
+        x_title = f"Best plane turned by {settings.rotation}°, axis 1"
+    points, prototypes = plane.transform_points(features), plane.transform_points(means)
+    if not plane.basis[:, 1].any():
+        points[:, 1] = is_test * (rows * _GOLDEN_RATIO % 1 - 0.5)
+        y_title = "Jitter (there is no second dimension)"
+    if settings.kind == "tsne":
+        positions = embed_tsne(np.vstack([features, means]), np.vstack([points, prototypes]))
+        points, prototypes, plane = positions[: len(points)], positions[len(points) :], None
+        layout = prototypes
+        x_title, y_title = f"t-SNE of the {space_title}, axis 1", "Axis 2"
+    trained_labels, first_indices = np.unique(dataset.labels[model.rows], return_index=True)
+    kept = is_test | settings.includes_training
+    return ScatterProjection(
+        dataset,
+        space,
+        rows[kept],
+        points[kept],
+        predicted_labels[kept],
+        full_prototypes.find_nearest_labels(features)[kept],
+        labels,
+        prototypes,
+        model.rows[first_indices[np.searchsorted(trained_labels, labels)]],
+        layout,
+        full_prototypes,
+        (x_title, y_title),
+        plane,
+        plane.compute_kept_variance(measured) if plane else None,
+        has_units,
     )
-    return _project_samples(model, dataset, space, samples, settings, reference)
 
 
 def project_prototypes(
-    model: FittedModel,
-    dataset: Dataset,
-    people: Sequence[int] | None = None,
-    reference: ScatterProjection | None = None,
+    model: FittedModel, dataset: Dataset, reference: ScatterProjection | None = None
 ) -> ScatterProjection | None:
     """Project only the prototypes onto their best plane; None without a feature space."""
     if not model.has_feature_space:
         return None
-    prototypes, no_rows = Prototypes(model.classes, model.prototypes), np.empty(0, int)
-    shown = prototypes.select_people(people)
-    samples = _Samples(no_rows, model.prototypes[:0], no_rows, shown, prototypes)
-    return _project_samples(model, dataset, "method", samples, ProjectionSettings(), reference)
+    no_scores = np.empty((0, len(model.classes)))
+    empty_trial = Trial(dataset, model, model.rows[:0], model.prototypes[:0], no_scores)
+    return project_trial(empty_trial, reference=reference)
 
 
 def select_reference(

@@ -1,6 +1,6 @@
 """Keeps the projections of the current trial up to date without blocking the main thread."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -90,16 +90,14 @@ def compute_view(
         start = match_extent(project("input", end), end)
     ends = [start, end] if start else [end]
     covered_points = np.vstack([part for each in ends for part in (each.points, each.prototypes)])
-    view = FeatureSpaceView(
-        request, start, end, covered_points, select_reference(reference, end, request.settings)
-    )
-    if not request.includes_regions:
-        return view
-    return replace(
-        view,
-        start_regions=compute_decision_regions(model, start, covered_points) if start else None,
-        end_regions=compute_decision_regions(model, end, covered_points),
-    )
+    regions = [
+        compute_decision_regions(model, each, covered_points)
+        if each and request.includes_regions
+        else None
+        for each in (start, end)
+    ]
+    reference = select_reference(reference, end, request.settings)
+    return FeatureSpaceView(request, start, end, covered_points, reference, *regions)
 
 
 def select_region_people(trial: Trial, row: int | None, visible_labels: list[int]) -> list[int]:
