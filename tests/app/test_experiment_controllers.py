@@ -5,11 +5,11 @@ import pytest
 from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.experiments.runner import (
     ExperimentRunner,
+    TuningRunner,
     create_request,
     delete_runs,
     rename_run,
 )
-from workbench.app.experiments.tuning import TuningRunner
 from workbench.app.state import AppState
 from workbench.utils.errors import WorkbenchError
 

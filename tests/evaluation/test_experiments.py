@@ -235,7 +235,10 @@ def test_trial_summaries_cover_the_same_images(sample, feature_cache, monkeypatc
     (split,) = SplitProtocol("first", 2).create_splits(sample)
     split = replace(split, train=split.train[2:], test=split.test[8:])  # Without the first person.
     trial = run_trial(sample, EIGENFACES, split, feature_cache)
-    matrix, correct_count = summaries.create_confusion_map(trial), trial.is_correct.sum()
+    matrix, correct_count = (
+        summaries.create_confusion_map(trial, summaries.select_confusion_labels(trial)),
+        trial.is_correct.sum(),
+    )
     assert (matrix.values.sum(), matrix.values.trace()) == (312, correct_count)
     assert f"({correct_count} of 312 test images)" in summaries.format_headline(trial)
     assert sum(row[2] for row in summaries.create_error_table(trial).rows) == 312 - correct_count
@@ -243,7 +246,7 @@ def test_trial_summaries_cover_the_same_images(sample, feature_cache, monkeypatc
         sum(row[1] == row[2] for row in summaries.create_probe_table(trial).rows) == correct_count
     )
     monkeypatch.setattr(summaries, "MAX_CONFUSION_PEOPLE", 5)
-    matrix = summaries.create_confusion_map(trial)
+    matrix = summaries.create_confusion_map(trial, summaries.select_confusion_labels(trial))
     assert f"5 of 40 people and {matrix.values.sum()} of 312" in matrix.caption
 
 

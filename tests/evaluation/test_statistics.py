@@ -12,11 +12,6 @@ def test_without_overlap_the_corrected_test_is_students():
     assert statistics.compute_corrected_t_test(DIFFERENCES, 0) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("difference", "expected"), [(50, 0), (-50, 0), (0, 1)])
-def test_a_constant_difference_is_significant_unless_it_is_zero(difference, expected):
-    assert statistics.compute_corrected_t_test(np.full(10, difference, float), 1) == expected
-
-
 def test_overlapping_splits_of_equal_methods_are_rarely_significant():
     """All splits draw from the same images, which Student's test does not allow for."""
     rng, corrected, uncorrected = np.random.default_rng(0), [], []

@@ -72,14 +72,8 @@ def create_default_variants(base: Recipe, shared_settings: Mapping[str, Any]) ->
     return [apply_settings(recipe, overrides) for recipe in recipes]
 
 
-def parse_variants(
-    texts: Iterable[str], base: Recipe, shared_settings: Mapping[str, Any]
-) -> list[Recipe]:
-    """Return the recipes of several variants. `PAPER_VARIANT` stands for the five methods."""
-    recipes = []
-    for text in texts:
-        if text == PAPER_VARIANT and text not in METHODS:
-            recipes += create_default_variants(base, shared_settings)
-        else:
-            recipes.append(parse_variant(text, base, shared_settings))
-    return recipes
+def parse_variants(text: str, base: Recipe, shared_settings: Mapping[str, Any]) -> list[Recipe]:
+    """Return the recipe of a variant, or the five methods for `PAPER_VARIANT`."""
+    if text == PAPER_VARIANT and text not in METHODS:
+        return create_default_variants(base, shared_settings)
+    return [parse_variant(text, base, shared_settings)]

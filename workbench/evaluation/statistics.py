@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+lazy from scipy.special import bdtr, stdtr, stdtrit
 
 from workbench.utils.arrays import Array
 
 SIGNIFICANCE_LEVEL = 0.05
 
 _NORMAL_QUANTILE = 1.959964
-_ZERO_TOLERANCE = 1e-9
 
 
 def compute_std(values: Array | Sequence[float]) -> float | None:
@@ -23,8 +23,6 @@ def compute_confidence_interval(rates: Array, counts: Array) -> tuple[float, flo
 
     `counts` holds each split's test image count. One split gets Wilson's interval.
     """
-    from scipy.special import stdtrit
-
     mean = float(np.average(rates, weights=counts))
     if len(rates) == 1:
         rate, correction = mean / 100, _NORMAL_QUANTILE**2 / counts[0]
@@ -42,22 +40,15 @@ def compute_confidence_interval(rates: Array, counts: Array) -> tuple[float, flo
 def compute_corrected_t_test(differences: Array, test_train_ratio: float) -> float:
     """Return the p-value of Nadeau and Bengio's (2003) corrected resampled t-test.
 
-    Splits share images, so the variance is raised by `test_train_ratio`. With zero variance the
-    statistic is infinite and p is 0, unless the mean difference is zero too.
+    Splits share images, so the variance is raised by `test_train_ratio`. `differences` must vary.
     """
-    from scipy.special import stdtr
-
     mean = abs(float(differences.mean()))
     standard_error = math.sqrt(differences.var(ddof=1) * (1 / len(differences) + test_train_ratio))
-    if standard_error < _ZERO_TOLERANCE:
-        return 1.0 if mean < _ZERO_TOLERANCE else 0.0
     return float(2 * stdtr(len(differences) - 1, -mean / standard_error))
 
 
 def compute_sign_test(first_correct: Array, second_correct: Array, groups: Array) -> float:
     """Return McNemar's exact p-value for two Boolean vectors. Each group counts once."""
-    from scipy.special import bdtr
-
     votes = np.bincount(groups, first_correct.astype(float) - second_correct)
     win_count, loss_count = int((votes > 0).sum()), int((votes < 0).sum())
     return min(1.0, 2 * float(bdtr(min(win_count, loss_count), win_count + loss_count, 0.5)))

@@ -1,6 +1,5 @@
 """Text, figures, tables and files about one trial."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +32,6 @@ def format_headline(trial: Trial) -> str:
     return f"{trial.accuracy:.1f}% correct ({counts}); {training}."
 
 
-def create_trial_caption(trial: Trial, split_text: str = "") -> str:
-    return create_caption(trial.dataset, split_text, [trial.recipe])
-
-
 def select_confusion_labels(trial: Trial) -> Array:
     """Return the tested and predicted labels; of too many, those in the most errors."""
     labels = np.union1d(trial.true_labels, trial.predicted_labels)
@@ -48,25 +43,20 @@ def select_confusion_labels(trial: Trial) -> Array:
     return np.sort(labels[np.argsort(-error_counts, kind="stable")[:MAX_CONFUSION_PEOPLE]])
 
 
-def create_confusion_map(
-    trial: Trial, labels: Sequence[int] | Array | None = None, split_text: str = ""
-) -> HeatMap:
-    """Count the test images by true person (rows) and predicted person (columns).
-
-    `labels` selects the people, and defaults to `select_confusion_labels`.
-    """
-    shown = select_confusion_labels(trial) if labels is None else np.asarray(labels, int)
+def create_confusion_map(trial: Trial, labels: Array, split_text: str = "") -> HeatMap:
+    """Count the test images of `labels` by true person (rows) and predicted person (columns)."""
     people = list(trial.dataset.people)
     indices = np.full(len(people), -1)
-    indices[shown] = np.arange(len(shown))
+    indices[labels] = np.arange(len(labels))
     rows, columns = indices[trial.true_labels], indices[trial.predicted_labels]
     is_shown = (rows >= 0) & (columns >= 0)
-    counts = np.zeros((len(shown), len(shown)), int)
+    counts = np.zeros((len(labels), len(labels)), int)
     np.add.at(counts, (rows[is_shown], columns[is_shown]), 1)
-    caption, names = create_trial_caption(trial, split_text), [people[label] for label in shown]
+    caption = create_caption(trial.dataset, split_text, [trial.recipe])
+    names = [people[label] for label in labels]
     if not is_shown.all():
         caption += (
-            f" Shows {len(shown):,} of {len(people):,} people and {is_shown.sum():,} of "
+            f" Shows {len(labels):,} of {len(people):,} people and {is_shown.sum():,} of "
             f"{len(is_shown):,} test images."
         )
     return HeatMap(
@@ -83,7 +73,7 @@ def create_error_table(trial: Trial, split_text: str = "") -> Table:
         [people[pairs[index, 0]], people[pairs[index, 1]], int(counts[index])]
         for index in np.argsort(-counts, kind="stable")
     ]
-    caption = create_trial_caption(trial, split_text)
+    caption = create_caption(trial.dataset, split_text, [trial.recipe])
     return Table("Errors", ["Person", "Predicted", "Count"], rows, caption=caption)
 
 
@@ -100,7 +90,8 @@ def create_probe_table(trial: Trial, split_text: str = "") -> Table:
         for index in np.argsort(trial.is_correct, kind="stable")
     ]
     heading = ["Image", "Person", "Predicted", "Score"]
-    return Table("Test images", heading, rows, 3, create_trial_caption(trial, split_text))
+    caption = create_caption(trial.dataset, split_text, [trial.recipe])
+    return Table("Test images", heading, rows, 3, caption)
 
 
 def create_convergence_chart(model: FittedModel) -> Chart | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.datasets.dataset import Dataset
-from workbench.datasets.splits import EmptyTestSetError, Split, SplitProtocol
+from workbench.datasets.splits import EmptyTestSetError, SplitProtocol
 from workbench.evaluation.statistics import SIGNIFICANCE_LEVEL, compute_sign_test
 from workbench.features.cache import FeatureCache
 from workbench.methods.kernels import Kernel
@@ -145,27 +145,21 @@ class _CrossValidator:
     def _predict_by_folds(
         self, recipe: Recipe, fits: dict[Recipe, list[tuple[FittedModel, Array]]]
     ) -> Array:
+        def fit_folds(recipe: Recipe) -> Iterator[tuple[FittedModel, FeatureMatrix]]:
+            for split in self._splits:
+                model = fit_training_set(self._training.select_rows(split.train), recipe)
+                yield model, self._training.inputs.select_rows(split.test)
+
         if not METHODS[recipe.method].is_iterative:
-            scores = [
-                self._fit_fold(recipe, s).score_matrix(self._select_inputs(s)) for s in self._splits
-            ]
+            scores = [model.score_matrix(test) for model, test in fit_folds(recipe)]
             return np.vstack(scores).argmax(axis=1)
         selected_count = recipe.parameters["n_selected"]
         complete = recipe.changed(n_selected=None) if selected_count else recipe
         if complete not in fits:
             fits.clear()
-            models = {split: self._fit_fold(complete, split) for split in self._splits}
-            fits[complete] = [
-                (m, m.transform_matrix(self._select_inputs(s))) for s, m in models.items()
-            ]
+            fits[complete] = [(m, m.transform_matrix(test)) for m, test in fit_folds(complete)]
         scores = [model.score_features(test[:, :selected_count]) for model, test in fits[complete]]
         return np.vstack(scores).argmax(axis=1)
-
-    def _fit_fold(self, recipe: Recipe, split: Split) -> FittedModel:
-        return fit_training_set(self._training.select_rows(split.train), recipe)
-
-    def _select_inputs(self, split: Split) -> FeatureMatrix:
-        return self._training.inputs.select_rows(split.test)
 
 
 def search_grid(

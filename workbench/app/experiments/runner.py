@@ -1,8 +1,10 @@
-"""Running an experiment in the background, and the history of finished runs."""
+"""Running an experiment or auto-tune in the background, and the history of finished runs."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from workbench.app.experiments.recipe_set import RecipeSet
 from workbench.app.jobs import BackgroundValue, Publish
@@ -10,12 +12,15 @@ from workbench.app.state import AppState
 from workbench.app.workspace import RUNS, Run
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.splits import SplitProtocol
+from workbench.evaluation.experiments.captions import make_titles_unique
 from workbench.evaluation.experiments.execution import run_request
 from workbench.evaluation.experiments.history import RunSummary
 from workbench.evaluation.experiments.pairs import find_pair_rows
 from workbench.evaluation.experiments.request import Request
+from workbench.evaluation.tuning import get_cell_recipe
 from workbench.features.registry import FEATURE_SETS
 from workbench.methods.registry import METHODS
+from workbench.recognition.recipe import Recipe
 from workbench.reporting.report import Report
 from workbench.reporting.serialization import serialize_report
 from workbench.utils.errors import WorkbenchError
@@ -65,7 +70,7 @@ class _Submission:
 class ExperimentRunner:
     """Runs requests on the open dataset. A finished experiment joins the history.
 
-    The user starts each run, so it continues behind a closed page.
+    The user starts each run, so it continues while its page is closed.
     """
 
     def __init__(self, state: AppState, job_key: str) -> None:
@@ -95,20 +100,14 @@ class ExperimentRunner:
         for build in run_request(request, dataset, self._state.cache):
             publish(lambda: (build(), None))  # noqa: B023
         report = build()
-        is_stored = request.kind not in ("tune", "reproduce")
-        return report, _create_run(
-            submission.title, request, report, dataset
-        ) if is_stored else None
+        if request.kind in ("tune", "reproduce"):
+            return report, None
+        return report, _create_run(submission.title, request, report, dataset)
 
     def _on_result(self) -> None:
         if self.value.current and (run := self.value.current[1]):
-            self._state.add_run(replace(run, title=_create_unique_title(self._state, run.title)))
-
-
-def _create_unique_title(state: AppState, title: str) -> str:
-    titles = {run.title for run in state.runs}
-    candidates = (f"{title} ({number})" for number in range(2, len(titles) + 2))
-    return title if title not in titles else next(each for each in candidates if each not in titles)
+            titles = make_titles_unique([*(each.title for each in self._state.runs), run.title])
+            self._state.add_run(replace(run, title=titles[-1]))
 
 
 def describe_changes(run: Run, dataset: Dataset) -> str:
@@ -141,3 +140,43 @@ def delete_runs(state: AppState, run_ids: Collection[str]) -> None:
     """Delete runs as an undoable step."""
     runs = [run for run in state.runs if run.id not in run_ids]
     state.set_records(RUNS, runs, "Delete runs" if len(run_ids) > 1 else "Delete run")
+
+
+class TuningRunner(ExperimentRunner):
+    """Adopts the selected recipe, unless the user has changed the current one meanwhile."""
+
+    def create_request(self) -> Request:
+        state = self._state
+        return Request("tune", [state.recipe], state.protocol, fold=state.fold_index + 1)
+
+    def _on_result(self) -> None:
+        recipe = self._state.recipe
+        if self.value.current and self.request and self.request.recipes == (recipe,):
+            selected = Recipe(**self.value.current[0].data["recipe"])
+            self._state.set_recipe(selected.changed(features=recipe.features))  # Keeps "auto".
+
+    def get_cell_recipes(self) -> dict[tuple[int, int], Recipe]:
+        """Return the recipe of each cell that has been scored."""
+        if not (self.request and self.report):
+            return {}
+        initial = self.request.recipes[0].changed(false_accept=self._state.recipe.false_accept)
+        cells = np.argwhere(np.isfinite(np.array(self.report.data["accuracy"], float))).tolist()
+        return {(row, column): get_cell_recipe(initial, row, column) for row, column in cells}
+
+    def adopt_cell(self, row: int, column: int) -> None:
+        if recipe := self.get_cell_recipes().get((row, column)):
+            self._state.set_recipe(recipe)
+
+    def find_current_cell(self) -> tuple[int, int] | None:
+        cells = self.get_cell_recipes().items()
+        return next((cell for cell, recipe in cells if recipe == self._state.recipe), None)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the split has changed, or the recipe other than to a cell of the grid."""
+        if self.request is None:
+            return False
+        current = self.create_request()
+        if self.request.code_hashes == current.code_hashes and self.find_current_cell():
+            current = current.model_copy(update={"recipes": self.request.recipes})
+        return current != self.request

@@ -89,7 +89,7 @@ class Arguments:
         self.recipes: list[Recipe] = []
         for source in self._sources or [base]:
             if isinstance(source, str):
-                variants = recipe_sets.parse_variants([source], base, self.settings)
+                variants = recipe_sets.parse_variants(source, base, self.settings)
                 self.recipes += [
                     each for each in variants if self.titles or each not in self.recipes
                 ]

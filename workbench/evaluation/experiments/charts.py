@@ -72,11 +72,9 @@ def create_det_chart(
     curves: Sequence[LabeledCurve], genuine_count: int, impostor_count: int, caption: str = ""
 ) -> Chart:
     """Return FRR against FAR on normal deviate axes. A rate of zero lies on the lower limit."""
-    min_far, min_frr = (
-        max(_get_axis_minimum(impostor_count), 0.01),
-        _get_axis_minimum(genuine_count),
-    )
-    min_far, min_frr = 0.7 * min_far, 0.7 * min_frr  # Below the lowest tick.
+    # The factor puts the limits below the lowest tick.
+    min_far = 0.7 * max(_get_axis_minimum(impostor_count), 0.01)
+    min_frr = 0.7 * _get_axis_minimum(genuine_count)
     highest = 60 if max(roc.eer for _, _, roc in curves) < 30 else 95
     series = [
         _create_rate_series(

@@ -1,11 +1,11 @@
 """The results of the Python API, which display in a notebook."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from workbench.datasets.dataset import Dataset
 from workbench.evaluation.experiments.execution import get_input_paths
@@ -16,9 +16,7 @@ from workbench.reporting.figure_options import FigureOptions
 from workbench.reporting.report import Estimate, Report, Table
 from workbench.reporting.tables import create_file_stem, format_table
 from workbench.utils.file_kinds import check_not_input
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from workbench.reporting.figures import StyledFigure, create_figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,13 +76,7 @@ class ExperimentResult:
         self._input_paths = get_input_paths(request, datasets)
         self.data, self.results = report.data, report.data.get("results", [])
         self.text, self.bibtex = [*report.text, *notices], report.bibtex
-        self.tables = [
-            ResultTable(
-                **{each.name: getattr(table, each.name) for each in fields(table)},
-                input_paths=self._input_paths,
-            )
-            for table in report.tables
-        ]
+        self.tables = [ResultTable(**vars(t), input_paths=self._input_paths) for t in report.tables]
 
     def flatten_data(self) -> Self:
         """Move the result of the only recipe to the top level of `data`, and into attributes."""
@@ -97,10 +89,10 @@ class ExperimentResult:
         return self
 
     @cached_property
-    def figures(self) -> list[Figure]:
+    def figures(self) -> list[StyledFigure]:
         return self.create_figures()
 
-    def create_figures(self, **options: Any) -> list[Figure]:
+    def create_figures(self, **options: Any) -> list[StyledFigure]:
         """Draw the figures for print.
 
         Parameters
@@ -113,8 +105,6 @@ class ExperimentResult:
         -------
         list of matplotlib.figure.Figure
         """
-        from workbench.reporting.figures import create_figure
-
         return [create_figure(figure, FigureOptions(**options)) for figure in self.report.figures]
 
     def save(self, directory: str | PathLike[str], **options: Any) -> None:

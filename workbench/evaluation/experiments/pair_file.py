@@ -54,8 +54,7 @@ def _split_fields(line: str) -> list[str]:
 
 
 def _parse_pair(fields: list[str], line_number: int) -> Pair:
-    is_same_person = len(fields) == 3
-    if is_same_person:
+    if len(fields) == 3:  # Two images of one person.
         fields = [*fields[:2], fields[0], fields[2]]
     if len(fields) != 4 or not all(map(_NUMBER.fullmatch, fields[1::2])):
         raise WorkbenchError(f"line {line_number} must have the form {_EXAMPLE}.")

@@ -1,11 +1,10 @@
 """LFW's pair protocol: are two images of one person, whom the method has never seen?"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 
@@ -194,34 +193,24 @@ def verify_pairs(experiment: Experiment) -> ReportBuilders:
         except WorkbenchError:  # Some methods need several images of a person.
             return [result, result]
 
-    def create_report(candidates: list[Evaluation]) -> Report:
-        evaluations = [_apply_thresholds(each, pair_list) for each in candidates]
-        return _create_report(experiment, pair_list, pair_rows, evaluations)
-
     largest_splits = [largest for largest, _ in splits]
     for each in map_splits(dataset, request.recipes, largest_splits, experiment.cache, score_fold):
         if max(len(evaluation.results) for evaluation in each) > len(TRAIN_LIMITS):
-            yield partial(create_report, each)
+            yield partial(_create_report, experiment, pair_list, pair_rows, each)
     if experiment.writer:
-        valid = experiment.select_valid(each)
-        experiment.writer.write_rows(_SCORE_HEADING, _iterate_score_rows(valid, pair_list))
-
-
-def _iterate_score_rows(
-    candidates: dict[str, Evaluation], pair_list: PairList
-) -> Iterator[Sequence[Any]]:
-    for title, evaluation in candidates.items():
-        for fold, result in enumerate(_apply_thresholds(evaluation, pair_list).results):
-            for pair, score in zip(pair_list.folds[fold], result.best_scores.tolist(), strict=True):
-                yield title, fold + 1, *pair[:4], int(pair.is_genuine), score
+        rows = (
+            (title, fold + 1, *pair[:4], int(pair.is_genuine), score)
+            for title, evaluation in experiment.select_valid(each).items()
+            for fold, result in enumerate(_apply_thresholds(evaluation, pair_list).results)
+            for pair, score in zip(pair_list.folds[fold], result.best_scores.tolist(), strict=True)
+        )
+        experiment.writer.write_rows(_SCORE_HEADING, rows)
 
 
 def _create_report(
-    experiment: Experiment,
-    pair_list: PairList,
-    pair_rows: list[Array],
-    evaluations: list[Evaluation],
+    experiment: Experiment, pair_list: PairList, pair_rows: list[Array], results: list[Evaluation]
 ) -> Report:
+    evaluations = [_apply_thresholds(each, pair_list) for each in results]
     pair_count, valid = sum(map(len, pair_rows)), experiment.select_valid(evaluations)
     split_text = (
         f"{pair_count:,} pairs of {pair_list.file_name} in {len(pair_rows)} folds, each scored by "

@@ -168,10 +168,8 @@ def _create_figure_1(dataset: Dataset, seed: int, cache: FeatureCache) -> tuple[
 def _create_figure_2(dataset: Dataset, seed: int, cache: FeatureCache) -> tuple[Panels, str]:
     """Train on the five people alone, and plot the first two features."""
     subset = dataset.select_rows(np.flatnonzero(dataset.labels < _FIGURE_2_PERSON_COUNT))
-    protocol, recipes = (
-        SplitProtocol("random", _FIGURE_TRAIN_SIZE, 1, seed=seed),
-        create_kdcv_recipes(seed),
-    )
+    protocol = SplitProtocol("random", _FIGURE_TRAIN_SIZE, 1, seed=seed)
+    recipes = create_kdcv_recipes(seed)
     (split,) = protocol.create_splits(subset)
     panels, separations = [], {}
     for recipe in recipes:

@@ -67,12 +67,8 @@ def sweep_variable(experiment: Experiment) -> ReportBuilders:
 def _sweep_perturbation(
     experiment: Experiment, splits: Sequence[Split], keep_scores: bool
 ) -> Iterator[_Grid]:
-    request, faces, count = (
-        experiment.request,
-        experiment.dataset.faces,
-        len(experiment.request.values),
-    )
-    seed = request.protocol.seed
+    request, faces = experiment.request, experiment.dataset.faces
+    count, seed = len(request.values), request.protocol.seed
     probe_sets = [perturb_faces(faces, request.variable, value, seed) for value in request.values]
     for evaluations in experiment.evaluate_splits(
         splits, keep_scores=keep_scores, probe_sets=probe_sets

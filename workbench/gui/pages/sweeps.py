@@ -6,8 +6,7 @@ from typing import ClassVar
 import numpy as np
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from workbench.app.experiments.runner import ExperimentRunner, create_request
-from workbench.app.experiments.tuning import TuningRunner
+from workbench.app.experiments.runner import ExperimentRunner, TuningRunner, create_request
 from workbench.evaluation.experiments.request import METRICS, Request
 from workbench.evaluation.perturbations import PERTURBATIONS
 from workbench.evaluation.sweep_variables import (
@@ -25,7 +24,7 @@ from workbench.methods.registry import METHODS
 from workbench.reporting.report import Chart, HeatMap
 from workbench.utils.text import truncate_text
 
-_COLOR_RANGE = 10  # Percentage points below the best cell; hopeless cells would flatten the rest.
+_COLOR_RANGE = 10  # Percentage points below the best cell; outliers would compress the scale.
 _TUNING_PREVIEW = Preview(
     "grid",
     "The best kernel and parameters for these faces",
