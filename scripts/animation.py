@@ -57,7 +57,7 @@ def render_frames():
         plot.show_projection(view.get_projection(fraction), covered_points=view.covered_points)
         slider.setValue(round(1000 * fraction))
         frame = window.grab()
-        while plot.renderer.has_pending_faces:
+        while plot.renderer.sprites.is_incomplete:
             QApplication.processEvents()
             frame = window.grab()
         yield ImageQt.fromqpixmap(frame).convert("RGB")

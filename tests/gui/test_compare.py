@@ -323,7 +323,7 @@ def test_auto_tune_adopts_the_winner_and_so_does_a_click(orl, run_command):
     assert run_command(orl.copy_command())["recipe"] == orl.state.trial.recipe.as_dict()
     assert orl.state.recipe.features == "auto"
     grid = orl.find_widget("Tuning cells")
-    orl.move_pointer(grid, grid.get_cell_rect(2, 1).center(), click=True)
+    orl.move_pointer(grid, grid.visualItemRect(grid.item(2, 1)).toRectF().center(), click=True)
     orl.wait_until_idle()
     assert orl.state.recipe.get_changes() == {"kernel": "poly", "degree": 3, "ridge": 1e-3}
     assert not orl.page.is_result_stale()

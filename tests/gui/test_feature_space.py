@@ -212,7 +212,7 @@ def test_a_selected_image_is_joined_to_its_true_nearest_prototype(orl):
 def test_a_live_face_is_joined_to_its_nearest_prototype_without_a_new_layer(orl, monkeypatch):
     plot, prototypes = get_plot(orl), orl.state.trial.model.prototypes
     far = cdist(plot.projection.prototypes[:1], plot.projection.prototypes).argmax()
-    wait_until(lambda: not get_plot(orl).renderer.has_pending_faces)
+    wait_until(lambda: not get_plot(orl).renderer.sprites.is_incomplete)
     monkeypatch.setattr(plot.renderer, "paint_scene", None)
     for label, other in ((0, far), (far, 0)):
         features = 0.7 * prototypes[label] + 0.3 * prototypes[other]

@@ -5,13 +5,14 @@ import pytest
 from PySide6.QtCore import QPoint, QRectF, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QToolTip
 from scipy.stats import norm
 
 from testkit.driver import wait_until
 from workbench.gui import theme
 from workbench.gui.plots.figure_view import FigureView
 from workbench.gui.plots.heat_map_view import HeatMapView
-from workbench.gui.plots.label_layout import place_labels
+from workbench.gui.plots.label_layout import position_labels
 from workbench.gui.plots.scatter_renderer import compute_ellipse
 from workbench.reporting.report import Chart, HeatMap, Series
 from workbench.reporting.styles import get_curve_style
@@ -31,7 +32,7 @@ def test_labels_stay_in_bounds_and_never_overlap(seed):
     anchors = rng.normal((250, 200), rng.uniform(1, 120), (count, 2))
     sizes, bounds = rng.uniform(12, 80, (count, 2)), np.array([0, 0, 500, 400])
     occupied = np.array([[240.0, 150, 300, 190]])
-    boxes, choices = place_labels(
+    boxes, choices = position_labels(
         anchors, 0 * anchors, sizes, bounds, anchors, occupied, np.full(count, -1)
     )
     rects = [QRectF(*box[:2], *(box[2:] - box[:2])) for box in [*boxes[choices >= 0], *occupied]]
@@ -84,14 +85,16 @@ def test_probit_and_log_axes_position_points_and_the_pointer_reads_them(qtbot):
         np.divide(*np.diff(expected, axis=0)), rel=0.03
     )
     QTest.mouseMove(view, QPoint(*centers[1].astype(int) + 3))
-    assert wait_until(lambda: view.hovered_value, 20)[0] == "B: 1 at 1"
+    assert "B: 1 at 1" in wait_until(QToolTip.text, 20)
+    QTest.mouseMove(view, QPoint(2, 2))
+    wait_until(lambda: not QToolTip.isVisible(), 20)
 
 
 def test_the_pointer_reads_a_heat_map_cell(qtbot):
     heat_map = HeatMap("", np.array([[0, 9], [0, 0]]), ["a", "b"], ["c", "d"], "x", "y", "Images")
     view = render_figure(qtbot, heat_map)
     position = np.median(find_pixels(view, theme.get_color("accent")), axis=0)
-    assert view.image.describe_position(position)[0] == "y c, x b: 9"
+    assert view.image.describe_position(*position) == "y c, x b: 9"
 
 
 @pytest.mark.parametrize("x", [[], [np.nan, 2, np.inf]])
@@ -99,7 +102,7 @@ def test_degenerate_series_are_drawn(qtbot, x):
     x = np.array(x)
     series = [Series("a", x, x, get_curve_style(0), band=(x, x))]
     view = render_figure(qtbot, Chart("", "x", "y", series))
-    assert view.image.describe_position(np.zeros(2)) is None
+    assert view.image.describe_position(0, 0) == ""
 
 
 def test_the_last_of_many_figures_is_the_one_drawn(qtbot):
@@ -107,17 +110,17 @@ def test_the_last_of_many_figures_is_the_one_drawn(qtbot):
     for index in range(5):
         view.show_figure(last := Chart(str(index), "x", "y", []))
         view.repaint()
-    wait_until(lambda: list(view.image.drawing.sources.values()) == [last], 30)
+    wait_until(lambda: list(view.image.sources.values()) == [last], 30)
 
 
 def test_large_heat_map_scrolls_to_the_cursor(qtbot):
     names = [f"Person {index}" for index in range(200)]
     view = show_widget(qtbot, HeatMapView("Matrix"))
     view.show_heat_map(HeatMap("", np.eye(200, dtype=int), names, names, "x", "y", "Images"))
-    view.set_current_cell((199, 150))
     view.grab()
+    view.setCurrentCell(199, 150)
     assert view.rowHeight(199) >= 10
-    assert QRectF(view.viewport().rect()).contains(view.get_cell_rect(199, 150))
+    assert view.viewport().rect().contains(view.visualRect(view.currentIndex()))
     QTest.keyClick(view, Qt.Key.Key_Up)
     with qtbot.waitSignal(view.cell_activated) as signal:
         QTest.keyClick(view, Qt.Key.Key_Return)

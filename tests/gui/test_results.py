@@ -43,15 +43,15 @@ def test_confusion_cell_shows_its_images_by_click_and_by_keyboard(weak_ui):
     assert np.array_equal(view.heat_map.values, expected)
     assert list(view.heat_map.rows) == list(trial.dataset.people)
     row, column = np.unravel_index((expected * ~np.eye(40, dtype=bool)).argmax(), (40, 40))
-    view.set_current_cell((row, column))
-    ui.move_pointer(view, view.get_cell_rect(row, column).center(), click=True)
+    view.setCurrentCell(row, column)
+    ui.move_pointer(view, view.visualRect(view.currentIndex()).toRectF().center(), click=True)
     ui.wait_until_idle()
     is_in_cell = (trial.true_labels == row) & (trial.predicted_labels == column)
     assert list(ui.state.selected_rows) == trial.rows[is_in_cell].tolist()
     assert len(ui.get_items("Matches")) == expected[row, column] > 1
     ui.click_button("Misclassified")
     assert len(ui.get_items("Matches")) == (~trial.is_correct).sum()
-    view.set_current_cell((0, 0))
+    view.setCurrentCell(0, 0)
     for key in (Qt.Key.Key_Down, Qt.Key.Key_Right, Qt.Key.Key_Return):
         QTest.keyClick(view, key)
     ui.wait_until_idle()

@@ -1,9 +1,9 @@
 """Exporting what the current page shows."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
-from typing import Any
+from operator import setitem
 
 from PySide6.QtWidgets import QApplication, QDialog, QDialogButtonBox, QWidget
 
@@ -17,7 +17,16 @@ from workbench.gui.widgets.layout import create_column, create_field
 from workbench.reporting.figure_options import WIDTHS, FigureOptions
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.files import write_text
+lazy from workbench.evaluation.summaries import write_features
+lazy from workbench.reporting import export
 lazy from workbench.reporting.tables import create_file_stem
+
+_Button = QDialogButtonBox.StandardButton
+_FIGURE_FLAGS = {
+    "has_title": ("Title", "Omit it if your document gives the figure a title."),
+    "has_caption": ("Caption", "A line that names the features, kernel and split."),
+    "is_grayscale": ("Greyscale", "Tell curves apart by dashes and symbols alone."),
+}
 
 
 def get_figure_options() -> FigureOptions:
@@ -27,41 +36,26 @@ def get_figure_options() -> FigureOptions:
         return FigureOptions()
 
 
-class FigureOptionsDialog(QDialog):
-    def __init__(self, parent: QWidget, options: FigureOptions) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Figure options")
-        self.options = options
-        titles = {key: title for key, (title, _) in WIDTHS.items()}
-        width = ComboBox("Width", titles, partial(self._set_option, "width"))
-        width.set_value(options.width)
-        flags = {
-            "has_title": ("Title", "Omit it if your document gives the figure a title."),
-            "has_caption": ("Caption", "A line that names the features, kernel and split."),
-            "is_grayscale": ("Greyscale", "Tell curves apart by dashes and symbols alone."),
-        }
-        checkboxes = [
-            create_checkbox(title, partial(self._set_option, name), getattr(options, name), tooltip)
-            for name, (title, tooltip) in flags.items()
-        ]
-        buttons = QDialogButtonBox(
-            QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
-        )
-        buttons.accepted.connect(self.accept)
-        buttons.rejected.connect(self.reject)
-        note = create_label("These apply to every exported figure and report.", "muted")
-        layout = create_column(note, create_field("Width", width), *checkboxes, buttons, spacing=10)
-        layout.setContentsMargins(16, 14, 16, 14)
-        self.setLayout(layout)
-
-    def _set_option(self, name: str, value: Any) -> None:
-        self.options = replace(self.options, **{name: value})
-
-
 def edit_figure_options(parent: QWidget) -> None:
-    dialog = FigureOptionsDialog(parent, get_figure_options())
+    values = asdict(get_figure_options())
+    dialog = QDialog(parent)
+    dialog.setWindowTitle("Figure options")
+    titles = {key: title for key, (title, _) in WIDTHS.items()}
+    width = ComboBox("Width", titles, partial(setitem, values, "width"))
+    width.set_value(values["width"])
+    checkboxes = [
+        create_checkbox(title, partial(setitem, values, name), values[name], tooltip)
+        for name, (title, tooltip) in _FIGURE_FLAGS.items()
+    ]
+    buttons = QDialogButtonBox(_Button.Ok | _Button.Cancel)
+    buttons.accepted.connect(dialog.accept)
+    buttons.rejected.connect(dialog.reject)
+    note = create_label("These apply to every exported figure and report.", "muted")
+    layout = create_column(note, create_field("Width", width), *checkboxes, buttons, spacing=10)
+    layout.setContentsMargins(16, 14, 16, 14)
+    dialog.setLayout(layout)
     if dialog.exec():
-        get_settings().setValue("figure_options", json.dumps(asdict(dialog.options)))
+        get_settings().setValue("figure_options", json.dumps(values))
     dialog.deleteLater()
 
 
@@ -74,9 +68,6 @@ def _get_optional_command(page: Page) -> str:
 
 def list_exports(page: Page) -> list[tuple[str, Export]]:
     """Return (kind, export) for everything that `page` can write."""
-    from workbench.evaluation.summaries import write_features
-    from workbench.reporting import export
-
     page.refresh()
     state, options = page.state, get_figure_options()
     entries = []
@@ -104,13 +95,13 @@ def list_exports(page: Page) -> list[tuple[str, Export]]:
     return entries
 
 
-def export_file(parent: QWidget, state: AppState, export: Export) -> None:
-    """Ask for a path, and write `export` to it in the background."""
-    stem = create_file_stem(export.title)
-    if path := dialogs.choose_output_path(parent, "Export", stem, export.formats):
+def export_file(parent: QWidget, state: AppState, entry: Export) -> None:
+    """Ask for a path, and write `entry` to it in the background."""
+    stem = create_file_stem(entry.title)
+    if path := dialogs.choose_output_path(parent, "Export", stem, entry.formats):
         state.jobs.submit(
             f"export {path}",
-            partial(export.write, path),
+            partial(entry.write, path),
             lambda _: state.post_status(f"Wrote {path}."),
             scope=JobScope.WRITE,
         )

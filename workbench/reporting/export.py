@@ -14,9 +14,9 @@ from workbench.datasets.sample import CREDIT
 from workbench.reporting.figure_options import DEFAULT_FIGURE_OPTIONS, FigureOptions
 from workbench.reporting.report import Figure, Report, Table
 from workbench.reporting.tables import create_file_stem, format_table
-from workbench.utils import progress
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.files import atomic_write, write_text
+lazy from workbench.reporting.figures import render_figure
 
 FIGURE_FORMATS = {"png": "PNG image", "svg": "SVG drawing", "pdf": "PDF document"}
 TABLE_FORMATS = {"csv": "CSV", "md": "Markdown", "tex": "LaTeX"}
@@ -26,7 +26,7 @@ _STYLE_SHEET = (
     "body{font:15px/1.5 system-ui,sans-serif;max-width:56rem;margin:2rem auto;padding:0 1rem;"
     "color:#1c1e21;background:#fff}figure{margin:2rem 0}table{border-collapse:collapse;"
     "margin:2rem 0;width:100%}td,th{padding:.2rem .7rem;border-bottom:1px solid #ccc}"
-    "caption,figcaption{text-align:left;color:#555;padding:.4rem 0}"
+    "th{text-align:left}caption,figcaption{text-align:left;color:#555;padding:.4rem 0}"
     "table:last-of-type td+td{overflow-wrap:anywhere}pre{white-space:pre-wrap}"
 )
 
@@ -37,17 +37,10 @@ def _get_file_format(path: Path, formats: dict[str, str]) -> str:
     return suffix
 
 
-def _render_figure(figure: Figure, file_format: str, options: FigureOptions) -> bytes:
-    from workbench.reporting.figures import render_figure  # Matplotlib is slow to import.
-
-    progress.report_progress("Drawing")
-    return render_figure(figure, file_format, options)
-
-
 def write_figure(
     path: Path, figure: Figure, options: FigureOptions = DEFAULT_FIGURE_OPTIONS
 ) -> None:
-    content = _render_figure(figure, _get_file_format(path, FIGURE_FORMATS), options)
+    content = render_figure(figure, _get_file_format(path, FIGURE_FORMATS), options)
     with atomic_write(path) as stream:
         stream.write(content)
 
@@ -81,7 +74,7 @@ def format_html_fragment(report: Report, options: FigureOptions = DEFAULT_FIGURE
     parts = [f"<p>{html.escape(text)}</p>" for text in report.text]
     parts += [format_table(table, "html") for table in report.tables]
     for figure in report.figures:
-        content = _render_figure(figure, "png", replace(options, has_caption=False))
+        content = render_figure(figure, "png", replace(options, has_caption=False))
         parts.append(
             f'<figure><img alt="{html.escape(figure.title)}" '
             f'style="max-width:min(100%,{1.25 * options.width_inches:.1f}in)" '

@@ -21,8 +21,8 @@ lazy from scipy.special import ndtr, ndtri
 from workbench.reporting.figure_options import DEFAULT_FIGURE_OPTIONS, FigureOptions, ScreenOptions
 from workbench.reporting.fonts import select_font_families
 from workbench.reporting.report import Chart, Figure, HeatMap, Montage, Panels, Scale, Series
-from workbench.reporting.styles import ERROR_COLOR
 from workbench.utils.arrays import Array
+from workbench.utils.progress import report_progress
 from workbench.utils.text import truncate_text
 
 type Options = FigureOptions | ScreenOptions
@@ -30,6 +30,7 @@ type Options = FigureOptions | ScreenOptions
 _DPI = 300
 _PROBIT_TICKS = (1e-4, 1e-3, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99, 99.9)
 _MIN_PERCENT = 1e-7
+_HOVER_RADIUS = 0.15  # In inches.
 _MAX_LEGEND_ENTRIES = 48
 _MAX_LEGEND_LENGTH = 120
 _MAX_LEGEND_SHARE = 0.4  # Of a fixed height.
@@ -46,13 +47,25 @@ class StyledFigure(matplotlib.figure.Figure):
 
     settings: dict[Any, Any]
     sources: dict[Any, Chart | HeatMap]  # What each of the axes shows.
+    pixels: Array  # RGBA; only `render_screen_image` sets it.
 
-    def render_pixels(self) -> Array:
-        """Return the figure as RGBA pixels at its own resolution."""
-        canvas = FigureCanvasAgg(self)
-        with _apply_settings(self.settings):
-            canvas.draw()
-        return np.asarray(canvas.buffer_rgba())
+    def describe_position(self, left: float, top: float) -> str:
+        """Return the value of the cell or data point at a position in `pixels`, or ""."""
+        pointer = left, len(self.pixels) - top  # Matplotlib's y axis points up.
+        for axes, source in self.sources.items():
+            if isinstance(source, HeatMap) and axes.bbox.fully_contains(*pointer):
+                column, row = axes.transData.inverted().transform(pointer).round().astype(int)
+                return source.describe_cell(row, column)
+            if isinstance(source, Chart) and source.series:
+                values = np.vstack([np.c_[series.x, series.y] for series in source.series])
+                points = axes.transData.transform(values).reshape(-1, 2)
+                distances = np.nan_to_num(np.hypot(*(points - pointer).T), nan=np.inf)
+                if distances.min(initial=np.inf) < _HOVER_RADIUS * self.dpi:
+                    labels = [series.label for series in source.series for _ in series.x]
+                    label, (x, y) = labels[distances.argmin()], values[distances.argmin()]
+                    x_text = source.x_categories[int(x)] if source.x_categories else f"{x:.4g}"
+                    return f"{label}: " * bool(label) + f"{y:.4g} at {x_text}"
+        return ""
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with _apply_settings(self.settings):
@@ -115,10 +128,21 @@ def create_figure(figure: Figure, options: Options = DEFAULT_FIGURE_OPTIONS) -> 
     return canvas
 
 
+def render_screen_image(figure: Figure, options: ScreenOptions) -> StyledFigure:
+    """Return the drawing with its `pixels`. This is slow, so call it from a worker thread."""
+    drawing = create_figure(figure, options)
+    canvas = FigureCanvasAgg(drawing)
+    with _apply_settings(drawing.settings):
+        canvas.draw()
+    drawing.pixels = np.asarray(canvas.buffer_rgba())
+    return drawing
+
+
 def render_figure(
     figure: Figure, file_format: str, options: FigureOptions = DEFAULT_FIGURE_OPTIONS
 ) -> bytes:
     """Return the content of a "png", "svg" or "pdf" file."""
+    report_progress("Drawing")
     stream = io.BytesIO()
     create_figure(figure, options).savefig(stream, format=file_format)
     return stream.getvalue()
@@ -257,31 +281,21 @@ class _FigureDrawer:
             size *= float(np.clip(10 / math.sqrt(len(series.x) or 1), 0.25, 1))
         dashes = (0, style.dash_pattern) if style.dash_pattern else "-"
         symbol = {"marker": style.print_symbol, "markersize": 4 * size * width_factor}
-        point = {"linestyle": "", "marker": style.print_symbol, "markeredgewidth": 0}
-        properties: dict[str, Any]
-        match series.kind:
-            case "line":
-                properties = {"linestyle": dashes, "linewidth": 1.3 * size * width_factor}
-                properties |= symbol if series.has_symbols else {}
-            case "dashed":
-                properties = {"linestyle": "--", "linewidth": 0.7 * size, "fillstyle": "none"}
-                properties |= symbol if series.has_symbols else {}
-            case "area":
-                axes.fill_between(series.x, series.y, color=color, alpha=0.25, linewidth=0)
-                properties = {"linestyle": dashes, "linewidth": size}
-            case "points":
-                properties = point | {"markersize": 5 * size, "alpha": 0.85}
-            case "training":
-                properties = point | {"markersize": 4.5 * size, "fillstyle": "none"}
-                properties["markeredgewidth"] = 0.6
-            case "prototypes":
-                properties = point | {"markersize": 9 * size, "markeredgecolor": self._text_color}
-                properties["markeredgewidth"] = 0.8
-            case "rings":
-                color = "black" if self._options.is_grayscale else ERROR_COLOR
-                properties = point | {"marker": "o", "markersize": 10 * size, "fillstyle": "none"}
-                properties["markeredgewidth"] = 1
-        (line,) = axes.plot(series.x, series.y, color=color, **properties)
+        point = {"linestyle": "", "marker": style.print_symbol}
+        line_symbol = symbol if series.has_symbols else {}
+        hollow, outline = {"fillstyle": "none"}, {"mec": self._text_color, "mew": 0.8}
+        properties_by_kind: dict[str, dict[str, Any]] = {
+            "line": {"linestyle": dashes, "linewidth": 1.3 * size * width_factor, **line_symbol},
+            "dashed": {"linestyle": "--", "linewidth": 0.7 * size, **hollow, **line_symbol},
+            "area": {"linestyle": dashes, "linewidth": size},
+            "points": {**point, "markersize": 5 * size, "mew": 0, "alpha": 0.85},
+            "training": {**point, "markersize": 4.5 * size, "mew": 0.6, **hollow},
+            "prototypes": {**point, "markersize": 9 * size, **outline},
+            "rings": {**point, "marker": "o", "markersize": 10 * size, "mew": 1, **hollow},
+        }
+        if series.kind == "area":
+            axes.fill_between(series.x, series.y, color=color, alpha=0.25, linewidth=0)
+        (line,) = axes.plot(series.x, series.y, color=color, **properties_by_kind[series.kind])
         if series.label:
             self._legend_entries.setdefault(series.label, line)
 
@@ -380,17 +394,8 @@ class _FigureDrawer:
         cell = min((self._width - 0.1 - label_width) / columns, 1.5 * self._size_factor)  # Inches.
         font_size = float(np.clip(72 * cell / 7, 4.5, 0.85 * self._options.font_size))
         caption_length = max(4, int(72 * cell / (_CHARACTER_WIDTH * font_size)))
-        captions = [
-            "\n".join(
-                textwrap.wrap(
-                    truncate_text(caption, 2 * caption_length),
-                    caption_length,
-                    max_lines=3,
-                    placeholder="…",
-                )
-            )
-            for caption in montage.captions
-        ]
+        wrapper = textwrap.TextWrapper(caption_length, max_lines=3, placeholder="…")
+        captions = [wrapper.fill(truncate_text(c, 2 * caption_length)) for c in montage.captions]
         line_count = max(len(caption.splitlines()) for caption in captions)
         image_height = 0.94 * cell * montage.images[0].shape[0] / montage.images[0].shape[1]
         pitch = image_height + 0.06 + 1.25 * line_count * font_size / 72

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import IO, Any
 
+lazy from tabulate import tabulate
+
 from workbench.reporting.report import Estimate, Table
 
 _FORMULA_PREFIXES = tuple("=+-@\t\r")
@@ -68,9 +70,10 @@ def _format_csv(table: Table) -> str:
     return stream.getvalue()
 
 
-def _find_text_columns(table: Table) -> list[bool]:
+def _get_alignment(table: Table) -> list[str]:
+    """Return "left" for each column that has text, and "right" for the others."""
     return [
-        any(isinstance(row[column], str) for row in table.rows)
+        "left" if any(isinstance(row[column], str) for row in table.rows) else "right"
         for column in range(len(table.heading))
     ]
 
@@ -87,15 +90,9 @@ def _format_cells(table: Table, escape: Any, bold: str) -> list[list[str]]:
 
 
 def _align_columns(table: Table, cells: list[list[str]], style: str) -> str:
-    from tabulate import tabulate
-
     heading, *rows = cells
-    alignment = ["left" if is_text else "right" for is_text in _find_text_columns(table)]
+    alignment = _get_alignment(table)
     return tabulate(rows, heading, style, disable_numparse=True, colalign=rows and alignment) + "\n"
-
-
-def _format_text(table: Table) -> str:
-    return _align_columns(table, _format_cells(table, str, "%s"), "simple")
 
 
 def _escape_markdown(text: str) -> str:
@@ -118,7 +115,7 @@ def _escape_latex(text: str) -> str:
 def _format_latex(table: Table, label: str) -> str:
     cells = _format_cells(table, _escape_latex, r"\textbf{%s}")
     heading, *rows = ("    " + " & ".join(row) + r" \\" for row in cells)
-    alignment = "".join("l" if is_text else "r" for is_text in _find_text_columns(table))
+    alignment = "".join(side[0] for side in _get_alignment(table))
     lines = [
         r"% Requires \usepackage{booktabs,graphicx}; non-Latin names need XeLaTeX or LuaLaTeX.",
         r"\begin{table}",
@@ -139,28 +136,10 @@ def _format_latex(table: Table, label: str) -> str:
 
 
 def _format_html(table: Table) -> str:
-    alignment = ["left" if is_text else "right" for is_text in _find_text_columns(table)]
-
-    def format_row(tag: str, row: list[str]) -> str:
-        pairs = zip(alignment, row, strict=True)
-        cells = (f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in pairs)
-        return f"<tr>{''.join(cells)}</tr>"
-
-    heading, *rows = _format_cells(table, html.escape, "<strong>%s</strong>")
+    cells = _format_cells(table, html.escape, "<strong>%s</strong>")
     caption = html.escape(_join_caption(table) if table.caption else table.title)
-    body = "\n".join(format_row("td", row) for row in rows)
-    return (
-        f"<table>\n<caption>{caption}</caption>\n<thead>{format_row('th', heading)}</thead>\n"
-        f"<tbody>\n{body}\n</tbody>\n</table>\n"
-    )
-
-
-_FORMATTERS = {
-    "csv": _format_csv,
-    "md": _format_markdown,
-    "html": _format_html,
-    "txt": _format_text,
-}
+    text = _align_columns(table, cells, "unsafehtml")
+    return text.replace("<table>", f"<table>\n<caption>{caption}</caption>", 1)
 
 
 def format_table(table: Table, file_format: str, label: str = "") -> str:
@@ -170,4 +149,6 @@ def format_table(table: Table, file_format: str, label: str = "") -> str:
     """
     if file_format == "tex":
         return _format_latex(table, label or create_file_stem(table.title))
-    return _FORMATTERS[file_format](table)
+    if file_format == "txt":
+        return _align_columns(table, _format_cells(table, str, "%s"), "simple")
+    return {"csv": _format_csv, "md": _format_markdown, "html": _format_html}[file_format](table)

@@ -178,7 +178,7 @@ class SideBySidePage(Page):
             self._basis_view.redraw()
             return
         self._controls.set_dataset(self.dataset)
-        if len(self._panels) < len(self._titles):  # One per iteration, since each takes a while.
+        if len(self._panels) < len(self._titles):  # One per event loop iteration; each is slow.
             self._add_panel()
             self.invalidate()
             return
@@ -195,7 +195,7 @@ class SideBySidePage(Page):
         self._controls.configure_plot(panel.plot)
 
     def _arrange_panels(self, count: int) -> None:
-        """The gallery takes the spare cells of the last row."""
+        """The gallery spans the unused cells of the last row."""
         self._panel_count = count
         column_count = 2 if count <= 3 else math.ceil((count + 1) ** 0.5)
         for index, panel in enumerate(self._panels):
@@ -261,8 +261,8 @@ class SideBySidePage(Page):
             for recipe, trial in trials.items():
                 for index in np.flatnonzero(trial.rows == row):
                     predicted_name = names[trial.predicted_labels[index]]
-                    verdict = "✓" if trial.is_correct[index] else f"✗ {predicted_name} by"
-                    lines.append(f"{verdict} {titles[recipe]}")
+                    outcome = "✓" if trial.is_correct[index] else f"✗ {predicted_name} by"
+                    lines.append(f"{outcome} {titles[recipe]}")
             style = int(styles[dataset.labels[row]])
             return [Tile(dataset.faces[row].portrait, lines, style)]
 

@@ -3,19 +3,19 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, QTimer
-from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QSizePolicy, QWidget
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QSizePolicy, QToolTip, QWidget
 
 from workbench.gui import theme
 from workbench.gui.overrides import guard_override
-from workbench.gui.plots.markers import draw_tag
+from workbench.gui.widgets.controls import format_tooltip
 from workbench.gui.widgets.image_grid import ImageGrid
 from workbench.gui.widgets.images import draw_image
 from workbench.gui.widgets.layout import create_column
 from workbench.reporting.figure_options import ScreenOptions
 from workbench.reporting.report import Figure, Montage
-from workbench.reporting.screen import ScreenImage, render_screen_image
+lazy from workbench.reporting import figures
 
 _LOGICAL_DPI = 96
 _POLL_INTERVAL_MS = 10
@@ -26,7 +26,7 @@ class FigureView(QWidget):
     """Shows `figure`, and the value under the pointer. A montage goes to `image_grid`.
 
     One drawing runs at a time, in a thread; the previous `image` stays until it has finished. It
-    is not a job, since Cancel must not leave a result without its picture.
+    is not a job, since Cancel must not leave a result without its image.
     """
 
     def __init__(self, name: str = "Figure", shows_title: bool = True) -> None:
@@ -36,14 +36,13 @@ class FigureView(QWidget):
         self.setMinimumSize(150, 110)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.figure: Figure | None = None
-        self.image: ScreenImage | None = None
-        self.hovered_value: tuple[str, QPointF] | None = None
+        self.image: figures.StyledFigure | None = None
         self.image_grid = ImageGrid(name)
         self.setLayout(create_column(self.image_grid))
         self.image_grid.hide()
         self._shows_title = shows_title
         self._request: tuple[Figure, ScreenOptions] | None = None
-        self._future: Future[ScreenImage] | None = None
+        self._future: Future[figures.StyledFigure] | None = None
         self._poll_timer = QTimer(self, singleShot=True, interval=_POLL_INTERVAL_MS)
         self._poll_timer.timeout.connect(self._collect_image)
 
@@ -72,7 +71,8 @@ class FigureView(QWidget):
         if not self.is_rendering and self._request != (figure, options):
             self._request = figure, options
             executor = ThreadPoolExecutor(1, "figure")
-            self._future = executor.submit(render_screen_image, figure, options)
+            # The lambda defers the slow import of Matplotlib to the thread.
+            self._future = executor.submit(lambda: figures.render_screen_image(figure, options))
             executor.shutdown(wait=False)
             self._poll_timer.start()
 
@@ -81,7 +81,7 @@ class FigureView(QWidget):
         if future is None or not future.done():
             self._poll_timer.start()
             return
-        self._future = self.image = self.hovered_value = None
+        self._future = self.image = None
         self.update()
         self.image = future.result()
 
@@ -92,27 +92,13 @@ class FigureView(QWidget):
             return
         self._request_image(self.figure)
         with QPainter(self) as painter:
-            if self.image is None:
-                painter.fillRect(self.rect(), theme.get_color("base"))
-                return
-            draw_image(painter, self.rect(), self.image.pixels)
-            if self.hovered_value:
-                text, anchor = self.hovered_value
-                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-                painter.setPen(QPen(theme.get_color("text"), 1.5))
-                painter.setBrush(Qt.BrushStyle.NoBrush)
-                painter.drawEllipse(anchor, 6, 6)
-                draw_tag(painter, text, anchor, QRectF(self.rect()))
+            painter.fillRect(self.rect(), theme.get_color("base"))
+            if self.image:
+                draw_image(painter, self.rect(), self.image.pixels)
 
     @guard_override
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self.image:
             scale = self.image.pixels.shape[1] / self.width()
-            found = self.image.describe_position(scale * np.array(event.position().toTuple()))
-            self.hovered_value = (found[0], QPointF(*found[1] / scale)) if found else None
-            self.update()
-
-    @guard_override
-    def leaveEvent(self, event: QEvent) -> None:
-        self.hovered_value = None
-        self.update()
+            text = self.image.describe_position(*scale * np.array(event.position().toTuple()))
+            QToolTip.showText(event.globalPosition().toPoint(), text and format_tooltip(text), self)

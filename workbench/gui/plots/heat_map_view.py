@@ -1,7 +1,7 @@
 """A `HeatMap` as a table of shaded cells that can be clicked, or chosen with the keyboard."""
 
 import numpy as np
-from PySide6.QtCore import QRect, QRectF, QSize, Qt, Signal
+from PySide6.QtCore import QRect, QSize, Qt, Signal
 from PySide6.QtGui import QFont, QFontInfo, QKeyEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
@@ -129,23 +129,12 @@ class HeatMapView(QTableWidget):
             self.setItem(row, column, item)
         self._resize_cells()
 
-    def set_current_cell(self, cell: Cell | None) -> None:
-        """Move the cursor to `cell` and scroll it into view."""
-        index = self.model().index(*(cell or (-1, -1)))
-        if not self.viewport().rect().contains(self.visualRect(index)):
-            self.scrollTo(index, self.ScrollHint.PositionAtCenter)
-        self.setCurrentIndex(index)
-
-    def get_cell_rect(self, row: int, column: int) -> QRectF:
-        """Return a cell's area in viewport pixels."""
-        return QRectF(self.visualRect(self.model().index(row, column)))
-
     def _resize_cells(self) -> None:
         if not (heat_map := self.heat_map) or not heat_map.values.size:
             return
         (top, left), font = self._headers, theme.get_font("body")
         space = self.contentsRect().size() - QSize(2, 2)
-        for _ in range(2):  # Each header's extent depends on the room that the other leaves.
+        for _ in range(2):  # Each header's extent depends on the space that the other leaves.
             width = (space.width() - left.extent) // self.columnCount()
             width = min(max(width, _MIN_CELL_SIZE), _MAX_CELL_WIDTH)
             top.set_labels(heat_map.x_label, list(heat_map.columns), width, font)

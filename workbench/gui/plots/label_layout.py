@@ -1,4 +1,4 @@
-"""Placement of labels beside their anchors so that no two overlap."""
+"""Layout of labels beside their anchors so that no two overlap."""
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def _is_clear(box: list[float], occupied_boxes: list[list[float]]) -> bool:
     return True
 
 
-def place_labels(
+def position_labels(
     anchors: Array,
     anchor_radii: Array,
     sizes: Array,
@@ -89,12 +89,6 @@ def place_labels(
                 occupied.append([box[0] - _LABEL_GAP, box[1], box[2] + _LABEL_GAP, box[3]])
                 break
     return candidates[np.arange(len(anchors)), choices], choices
-
-
-def select_sparse_points(pixels: Array, cell_size: Array) -> Array:
-    """Return the ascending indices of the first of `pixels` in each grid cell."""
-    cells = (pixels // cell_size).astype(int) @ (1 << 16, 1)
-    return np.sort(np.unique(cells, return_index=True)[1])
 
 
 def select_disjoint_boxes(boxes: Array) -> list[int]:

@@ -169,8 +169,7 @@ class ScatterControls:
 
     def configure_plot(self, plot: ScatterPlot) -> None:
         flags = self._face_button.isChecked(), self._ellipse_button.isChecked()
-        plot.set_options(ScatterOptions(*flags, self.coloring))
-        plot.set_lasso_mode(self._lasso_button.isChecked())
+        plot.set_options(ScatterOptions(*flags, self.coloring, self._lasso_button.isChecked()))
 
     def _update_coloring(self, field: str | None) -> None:
         assert self._dataset is not None

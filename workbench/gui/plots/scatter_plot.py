@@ -1,10 +1,16 @@
-"""The interactive scatter plot of a projection."""
+"""The interactive scatter plot of a projection: pyqtgraph's axes and zoom around a QPainter.
 
+One graphics item per series costs over a millisecond to create, so a scatter of 40 people would
+block the window. Painting arrays directly has no such cost.
+"""
+
+import html
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import (
     QFontMetrics,
@@ -12,17 +18,18 @@ from PySide6.QtGui import (
     QKeyEvent,
     QMouseEvent,
     QPainter,
+    QPaintEvent,
     QPen,
     QPixmap,
     QPolygonF,
 )
+from PySide6.QtWidgets import QGraphicsGridLayout, QSizePolicy
 
 from workbench.feature_space.decision_regions import DecisionRegions
 from workbench.feature_space.projection import ScatterProjection
 from workbench.gui import theme
 from workbench.gui.overrides import guard_override
 from workbench.gui.plots.markers import create_polygon, create_transparent_pixmap, draw_tag
-from workbench.gui.plots.plot_view import PlotView
 from workbench.gui.plots.scatter_renderer import (
     MAX_CALLOUT_COUNT,
     ScatterOptions,
@@ -65,10 +72,11 @@ def _create_nearest_pen() -> QPen:
     return QPen(theme.get_color("accent"), 2.5)
 
 
-class ScatterPlot(PlotView):
+class ScatterPlot(pg.GraphicsView):
     """Dragging pans, or draws a lasso with Shift or in lasso mode; the wheel zooms.
 
     Signals carry dataset rows. A compact plot has no axes and emits no `position_clicked`.
+    It is no `PlotWidget`, whose disabled context menu has some 70 widgets to create and restyle.
     """
 
     row_hovered = Signal(object)
@@ -79,21 +87,38 @@ class ScatterPlot(PlotView):
     _layer_key: tuple | None = None
 
     def __init__(self, name: str = "Feature scatter", compact: bool = False) -> None:
-        super().__init__(name)
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setMinimumSize(150, 110)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        self.setViewportUpdateMode(self.ViewportUpdateMode.FullViewportUpdate)
+        container = pg.GraphicsWidget()
+        self.view_box = pg.ViewBox(container, enableMenu=False)
+        self.view_box.disableAutoRange()
+        self._layout = QGraphicsGridLayout(container)
+        self._layout.setSpacing(0)
+        self._layout.addItem(self.view_box, 0, 1)
+        self.axes: dict[str, pg.AxisItem] = {}
+        for side, cell in () if compact else (("bottom", (1, 1)), ("left", (0, 0))):
+            self.axes[side] = axis = pg.AxisItem(side, linkView=self.view_box, parent=container)
+            axis.enableAutoSIPrefix(False)
+            axis.setStyle(maxTextLevel=0, maxTickLevel=0, tickLength=4)
+            self._layout.addItem(axis, *cell)
+        self.setCentralItem(container)  # Last: a view box must be notified of joining the scene.
         self.renderer = ScatterRenderer(compact)
         self.selected_rows: tuple[int, ...] = ()
         self._is_compact, self._message = compact, ""
         self._styles: Array = np.empty(0, int)
         self._options = ScatterOptions()
         self._layer = QPixmap()
-        self._regions: tuple[DecisionRegions, QImage] | None = None
-        self._region_opacity = 1.0
+        self.regions: DecisionRegions | None = None
+        self._region_image, self._region_opacity = QImage(), 1.0
         self._hovered_row: int | None = None
         self._cross: Array | None = None
         self._live_faces: Mapping[int, LiveFace] = {}
         self._trails: dict[int, deque[Array]] = {}
         self._fitted_bounds: Array = np.array([[-1.0, -1.0], [1.0, 1.0]])
-        self._is_view_manual = self._is_lasso_mode = False
+        self._is_view_manual = False
         self._press_position = QPointF()
         self._lasso: QPolygonF | None = None
         self._repaint_timer = QTimer(self, singleShot=True, interval=1)
@@ -101,13 +126,35 @@ class ScatterPlot(PlotView):
         self.view_box.sigRangeChangedManually.connect(self._on_view_changed_manually)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAccessibleDescription(KEYBOARD_HELP)
-        if compact:
-            for axis in self.axes.values():
-                axis.hide()
+        self._apply_theme()
 
-    def apply_theme(self) -> None:
-        super().apply_theme()
+    def _apply_theme(self) -> None:
+        self.setBackground(theme.get_color("base"))
+        for axis in self.axes.values():
+            axis.setPen(theme.get_color("muted", 130))
+            axis.setTextPen(theme.get_color("muted"))  # Also colors the title.
         self._layer_key = None
+
+    @guard_override
+    def changeEvent(self, event: QEvent) -> None:
+        # The base constructor sends this event before the axes exist.
+        if event.type() == QEvent.Type.PaletteChange and hasattr(self, "axes"):
+            self._apply_theme()
+        super().changeEvent(event)
+
+    def get_plot_rect(self) -> QRectF:
+        """Return the area inside the axes, in viewport pixels."""
+        return self.viewportTransform().mapRect(self.view_box.sceneBoundingRect())
+
+    def _get_pixel_transform(self) -> tuple[Array, Array]:
+        rect, (low, high) = self.get_plot_rect(), np.array(self.view_box.viewRange()).T
+        scale = np.array([max(rect.width(), 1), -max(rect.height(), 1)]) / (high - low)
+        return scale, np.array([rect.left(), rect.bottom()]) - scale * low
+
+    def map_to_pixels(self, positions: Array) -> Array:
+        """Convert plot coordinates of shape (..., 2) to viewport pixels."""
+        scale, offset = self._get_pixel_transform()
+        return positions * scale + offset
 
     def show_projection(
         self,
@@ -125,46 +172,35 @@ class ScatterPlot(PlotView):
         elif not np.array_equal(previous.people, projection.people):
             self._is_view_manual = False
         person_count = len(projection.dataset.people)
-        self._styles = (
-            np.arange(person_count) if person_styles is None else np.asarray(person_styles)
-        )
+        self._styles = np.arange(person_count) if person_styles is None else person_styles
         if projection is not previous:
             self._live_faces, self._trails = {}, {}
         self._cross = None
-        if not self._is_compact:
-            self.set_axis_titles(*projection.axis_titles)
-            self._set_ticks_visible(projection.has_units)
+        for axis, title in zip(self.axes.values(), projection.axis_titles, strict=False):
+            if axis.labelText != html.escape(title):
+                axis.setLabel(html.escape(title))
+            if axis.style["showValues"] != projection.has_units:
+                axis.setStyle(showValues=projection.has_units)
+                axis.setTicks(None if projection.has_units else [])
         side, top = 0 if self._is_compact else 2, QFontMetrics(theme.get_font("caption")).height()
-        self.plot_layout.setContentsMargins(side, top + 2, side, side)
-        self.plot_layout.activate()
+        self._layout.setContentsMargins(side, top + 2, side, side)
+        self._layout.activate()
         if covered_points is None:
             covered_points = np.vstack([projection.points, projection.prototypes])
-        self._fit_view(covered_points)
+        self._fit_view(projection, covered_points)
         self._invalidate_layer()
 
-    def _set_ticks_visible(self, is_visible: bool) -> None:
-        for axis in self.axes.values():
-            if axis.style["showValues"] != is_visible:
-                axis.setStyle(showValues=is_visible)
-                axis.setTicks(None if is_visible else [])
-
     def show_message(self, text: str = "") -> None:
-        """Show `text` in place of a projection."""
-        self.projection, self._message, self._regions = None, text, None
+        """Show `text` instead of a projection."""
+        self.projection, self._message, self.regions = None, text, None
         self.viewport().update()
 
     def show_regions(self, regions: DecisionRegions | None, opacity: float = 1) -> None:
         """Shade the plot by `regions`; call it after `show_projection`."""
-        if regions is None:
-            self._regions = None
-        elif self._regions is None or self._regions[0] is not regions:
-            self._regions = regions, create_region_image(regions, self._styles)
-        self._region_opacity = opacity
+        if regions and regions is not self.regions:
+            self._region_image = create_region_image(regions, self._styles)
+        self.regions, self._region_opacity = regions, opacity
         self._invalidate_layer()
-
-    @property
-    def regions(self) -> DecisionRegions | None:
-        return self._regions[0] if self._regions else None
 
     def show_live_faces(self, faces: Mapping[int, LiveFace]) -> None:
         """Move each of `faces`, by track, to its position in the projection, leaving a trail."""
@@ -180,6 +216,8 @@ class ScatterPlot(PlotView):
 
     def set_options(self, options: ScatterOptions) -> None:
         self._options = options
+        shape = Qt.CursorShape.CrossCursor if options.is_lasso_mode else Qt.CursorShape.ArrowCursor
+        self.viewport().setCursor(shape)
         self.viewport().update()
 
     def set_selected_rows(self, rows: Sequence[int]) -> None:
@@ -191,15 +229,12 @@ class ScatterPlot(PlotView):
         self._hovered_row = row
         self.viewport().update()
 
-    def set_lasso_mode(self, is_enabled: bool) -> None:
-        self._is_lasso_mode = is_enabled
-        shape = Qt.CursorShape.CrossCursor if is_enabled else Qt.CursorShape.ArrowCursor
-        self.viewport().setCursor(shape)
-
     def reset_view(self) -> None:
         self._is_view_manual = False
-        low, high = self._fitted_bounds
-        self.view_box.setRange(QRectF(*low, *(high - low)), padding=0)
+        self._set_view(self._fitted_bounds.mean(axis=0), np.ptp(self._fitted_bounds, axis=0))
+
+    def _set_view(self, center: Array, size: Array) -> None:
+        self.view_box.setRange(QRectF(*(center - size / 2), *size), padding=0)
 
     def zoom_view(self, factor: float) -> None:
         """Magnify by `factor`, centered on the selected image if there is one."""
@@ -208,24 +243,20 @@ class ScatterPlot(PlotView):
         center = (low + high) / 2
         if self.projection and index is not None:
             center = self.projection.points[index]
-        size = (high - low) / factor
         self._is_view_manual = True
-        self.view_box.setRange(QRectF(*(center - size / 2), *size), padding=0)
+        self._set_view(center, (high - low) / factor)
 
     def _on_view_changed_manually(self) -> None:
         self._is_view_manual = True
 
-    def _fit_view(self, positions: Array) -> None:
+    def _fit_view(self, projection: ScatterProjection, positions: Array) -> None:
         """Keep the axes still while they fit `positions` well enough."""
         if not len(positions):
             return
         low, high = positions.min(axis=0), positions.max(axis=0)
         max_span = (high - low).max() or 1
         span = np.where(high - low > 1e-9 * max_span, high - low, max_span)
-        has_large_faces = (
-            self.projection is not None and len(self.projection.people) <= MAX_CALLOUT_COUNT
-        )
-        radius = (0.62 if has_large_faces else 0.545) * span
+        radius = (0.62 if len(projection.people) <= MAX_CALLOUT_COUNT else 0.545) * span
         self._fitted_bounds = (low + high) / 2 + np.array([-radius, radius])
         view_low, view_high = np.array(self.view_box.viewRange()).T
         is_inside = (low - 0.02 * span > view_low).all() and (high + 0.02 * span < view_high).all()
@@ -278,7 +309,7 @@ class ScatterPlot(PlotView):
     @guard_override
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._press_position = event.position()
-        is_lasso = self._is_lasso_mode or event.modifiers() & _Modifier.ShiftModifier
+        is_lasso = self._options.is_lasso_mode or event.modifiers() & _Modifier.ShiftModifier
         if is_lasso and event.button() == Qt.MouseButton.LeftButton:
             self._lasso = QPolygonF([event.position()])
         else:
@@ -313,7 +344,8 @@ class ScatterPlot(PlotView):
         boxes = [*self.renderer.label_boxes.items(), *self.renderer.prototype_boxes.items()]
         labels = [label for label, box in boxes if box.contains(position)]
         if row is None and not labels and not self._is_compact:
-            self._set_cross(self.map_from_pixels(np.array(position.toTuple())))
+            scale, offset = self._get_pixel_transform()
+            self._set_cross((np.array(position.toTuple()) - offset) / scale)
             return
         rows = [row] if row is not None else self._get_person_rows(labels[0]) if labels else []
         self._cross = None
@@ -362,11 +394,16 @@ class ScatterPlot(PlotView):
             self.rows_selected.emit(list(dict.fromkeys([row, *kept_rows])))
             position = projection.points[self._find_index(row)]
             if ((position < low) | (position > high)).any():
-                self.view_box.setRange(
-                    QRectF(*(position - (high - low) / 2), *(high - low)), padding=0
-                )
+                self._set_view(position, high - low)
 
-    def paint_content(self, painter: QPainter, rect: QRectF) -> None:
+    @guard_override
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        with QPainter(self.viewport()) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            self._paint_content(painter, self.get_plot_rect())
+
+    def _paint_content(self, painter: QPainter, rect: QRectF) -> None:
         if self.projection is None:
             painter.setPen(theme.get_color("muted"))
             flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
@@ -409,19 +446,15 @@ class ScatterPlot(PlotView):
         with QPainter(self._layer) as painter:
             self._paint_fidelity(painter, projection, rect)
             painter.setClipRect(rect)
-            if self._regions:
-                regions, image = self._regions
-                (left, bottom), (right, top) = self.map_to_pixels(
-                    np.array([regions.low, regions.high])
-                )
-                painter.save()
+            if self.regions:
+                low, high = self.map_to_pixels(np.array([self.regions.low, self.regions.high]))
                 painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
                 painter.setOpacity(self._region_opacity)
-                painter.drawImage(QRectF(left, top, right - left, bottom - top), image)
-                painter.restore()
+                painter.drawImage(QRectF(*low, *(high - low)).normalized(), self._region_image)
+                painter.setOpacity(1)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             self.renderer.paint_scene(painter, scene)
-        if self.renderer.has_pending_faces:
+        if self.renderer.sprites.is_incomplete:
             self._repaint_timer.start()
 
     def _paint_fidelity(
