@@ -8,7 +8,7 @@ import pytest
 
 from workbench.app.document import saving
 from workbench.app.experiments.runner import ExperimentRunner
-from workbench.app.workspace import RUNS, Pin, Run
+from workbench.app.workspace import PINS, RUNS, Pin, Run
 from workbench.cli.main import run_command_line
 from workbench.datasets.splits import SplitProtocol
 from workbench.evaluation.experiments.pair_file import parse_pairs
@@ -24,7 +24,7 @@ def remove_with_command(model_path, name):
 
 
 def save(state, path):
-    state.save(path)
+    state.saver.save(path)
     state.jobs.wait_until_idle()
     return read_model(path).dataset.people
 
@@ -48,7 +48,7 @@ def test_saving_after_a_command_changed_the_file_keeps_both_edits(create_state, 
     state.apply_edit(state.dataset.add_faces(sample.faces[50:52], ["Di"] * 2))
     remove_with_command(model_path, "Bob")
     assert save(state, model_path) == state.dataset.people == {"Ann": 4, "Cy": 4, "Di": 2}
-    while state.can_undo:
+    while state.document.undo_steps:
         state.undo()
     assert "Bob" not in state.dataset.people
 
@@ -59,7 +59,7 @@ def test_a_change_on_disk_is_adopted_once(create_state, model_path):
     for _ in range(2):
         state.saver.check_file()
         state.jobs.wait_until_idle()
-    assert (list(state.dataset.people), state.has_unsaved_changes) == (["Ann", "Cy"], False)
+    assert (list(state.dataset.people), state.document.is_modified) == (["Ann", "Cy"], False)
     assert state.recognizer is None or "Bob" not in state.recognizer.people
     assert len(state.notices) == 1
 
@@ -91,7 +91,7 @@ def test_a_deleted_file_makes_the_document_unsaved(create_state, model_path):
     state = create_state(model_path)
     model_path.unlink()
     state.saver.check_file()
-    assert state.has_unsaved_changes
+    assert state.document.is_modified
     assert list(save(state, model_path)) == ["Ann", "Bob", "Cy"]
 
 
@@ -107,7 +107,7 @@ def test_a_file_that_is_moved_edited_and_moved_back_is_merged(create_state, mode
 def test_saving_never_replaces_another_kind_of_file(directory_state, dataset_directory):
     photo, calls = dataset_directory / "Ann/0.png", []
     content = photo.read_bytes()
-    directory_state.save(photo, lambda: calls.append("saved"))
+    directory_state.saver.save(photo, lambda: calls.append("saved"))
     directory_state.jobs.wait_until_idle()
     assert "not a model" in str(directory_state.errors.pop())
     assert (photo.read_bytes(), calls) == (content, [])
@@ -125,9 +125,9 @@ def test_the_last_session_reopens_with_its_split_pins_runs_and_page(create_state
     state = directory_state
     state.set_recipe(Recipe(method="dcv"))
     state.set_protocol(SplitProtocol("first", 3))
-    state.set_pins([Pin("Mine", Recipe(method="ica"))])
+    state.set_records(PINS, [Pin("Mine", Recipe(method="ica"))])
     state.add_run(Run("First", {}, {}))
-    state.set_page_key("runs")
+    state.update_view(page="runs")
     state.jobs.wait_until_idle()
     state.opener.write_last_session()
     reopened = start(create_state)
@@ -315,7 +315,7 @@ def test_a_face_joins_the_sample_without_a_file_and_undo_takes_it_out_of_a_saved
     state.set_recipe(Recipe(method="dcv", features="wavelet", mirror=False))
     state.add_faces([sample.faces[0].mirror()], ["Me"])
     state.jobs.wait_until_idle()
-    assert (len(state.dataset.people), state.is_sample_open) == (41, True)
+    assert (len(state.dataset.people), state.document.is_sample) == (41, True)
     assert find_models(get_data_directory()) == []
     assert len(save(state, tmp_path / "mine.fwm")) == 41
     state.undo()
@@ -335,7 +335,7 @@ def test_a_face_named_in_a_directory_makes_a_model_that_undo_deletes(directory_s
         state.jobs.wait_until_idle()
         assert (find_models(get_data_directory()), state.model_path) == ([], None)
     state.undo()
-    assert (state.source_path, len(state.runs), state.has_unsaved_changes) == (directory, 1, False)
+    assert (state.source_path, len(state.runs), state.document.is_modified) == (directory, 1, False)
 
 
 def test_recovery_keeps_what_was_saved_since_the_crash(create_state, model_path):
@@ -366,7 +366,7 @@ def test_cancel_skips_training_or_else_stops_the_write(
 
     monkeypatch.setattr(module, name, cancel_and_call)
     assert save(state, model_path)["Ann"] == (3 if cancels_training else 4)
-    assert state.has_unsaved_changes != cancels_training
+    assert state.document.is_modified != cancels_training
     if not cancels_training:
         assert "cancelled" in str(state.errors.pop())
         assert model_path.read_bytes() == content
@@ -375,11 +375,11 @@ def test_cancel_skips_training_or_else_stops_the_write(
 def test_a_failed_save_as_leaves_the_document_with_its_file(create_state, model_path, sample):
     state = create_state(model_path)
     state.apply_edit(state.dataset.remove_rows([0]))
-    state.save(model_path.parent / "absent" / "m.fwm")
+    state.saver.save(model_path.parent / "absent" / "m.fwm")
     state.add_faces([sample.faces[50]], ["Di"])
     state.jobs.wait_until_idle()
     assert "does not exist" in str(state.errors.pop())
-    assert (state.model_path, state.has_unsaved_changes) == (model_path, True)
+    assert (state.model_path, state.document.is_modified) == (model_path, True)
     assert save(state, model_path) == {"Ann": 3, "Bob": 4, "Cy": 4, "Di": 1}
 
 

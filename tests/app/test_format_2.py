@@ -28,12 +28,12 @@ def copy_state(name, path):
 
 def test_a_model_keeps_its_view_pins_and_runs_in_format_3(create_state, old_model):
     state = create_state(old_model)
-    assert not state.has_unsaved_changes
-    state.save(old_model)
+    assert not state.document.is_modified
+    state.saver.save(old_model)
     state.jobs.wait_until_idle()
     assert b'"version": 3' in old_model.read_bytes()
     state = create_state(old_model)
-    assert (state.protocol, state.page_key) == (SplitProtocol("first", 1), "runs")
+    assert (state.protocol, state.view.page) == (SplitProtocol("first", 1), "runs")
     assert (state.get_records(PINS), state.get_person_style("Ann")) == (
         (Pin("Mine", Recipe(method="ica")),),
         0,

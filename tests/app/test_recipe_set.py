@@ -93,7 +93,7 @@ def test_the_rows_and_the_selected_pin_are_saved_with_the_model(
     recipes.pin_current_recipe()
     recipes.select_row(state.pins[0].id)
     edit_recipe(state, features="wavelet")
-    state.save(tmp_path / "team.fwm")
+    state.saver.save(tmp_path / "team.fwm")
     state.jobs.wait_until_idle()
     reopened = AppState()
     reopened_recipes = reopened.get_shared(RecipeSet)

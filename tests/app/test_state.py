@@ -5,7 +5,7 @@ import pytest
 
 from testkit.images import create_photo, get_sample_image, write_people
 from workbench.app.document.document import get_group_path
-from workbench.app.workspace import Pin, Run
+from workbench.app.workspace import PINS, Pin, Run
 from workbench.datasets.splits import SplitProtocol
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer
@@ -35,11 +35,15 @@ def test_opening_trains_and_a_failed_open_changes_nothing(directory_state, tmp_p
 def test_edits_undo_and_redo_and_the_saved_version_counts_as_unmodified(directory_state):
     state, original = directory_state, directory_state.dataset
     state.apply_edit(original.remove_rows([0]), "Remove")
-    assert (state.has_unsaved_changes, state.source_path, state.trial) == (True, None, None)
+    assert (state.document.is_modified, state.source_path, state.trial) == (True, None, None)
     with pytest.raises(WorkbenchError, match="unsaved edits"):
         state.get_command_source()
     state.undo()
-    assert (state.dataset, state.has_unsaved_changes, state.can_undo) == (original, False, False)
+    assert (state.dataset, state.document.is_modified, state.document.undo_steps) == (
+        original,
+        False,
+        [],
+    )
     state.redo()
     state.jobs.wait_until_idle()
     assert state.trial.dataset is state.dataset
@@ -65,7 +69,7 @@ def test_styles_survive_additions_removals_renames_and_saving(
     state.apply_edit(state.dataset.relabel_rows(state.dataset.get_rows("Cy"), "Al"))
     assert get_styles(state) == {"Abe": 3, "Al": 2, "Bob": 1}
     assert (renames, state.hidden_people) == ([{"Cy": "Al"}], {"Al"})
-    state.save(tmp_path / "m.fwm")
+    state.saver.save(tmp_path / "m.fwm")
     state.jobs.wait_until_idle()
     assert get_styles(create_state(tmp_path / "m.fwm")) == get_styles(state)
 
@@ -136,11 +140,11 @@ def test_opening_a_model_trains_no_recognizer(create_state, model_path):
 def test_the_split_pins_and_runs_are_saved_in_the_model(create_state, directory_state, tmp_path):
     state = directory_state
     state.set_protocol(SplitProtocol("first", 1))
-    state.set_pins([Pin("Mine", Recipe(method="dcv"))])
+    state.set_records(PINS, [Pin("Mine", Recipe(method="dcv"))])
     state.add_run(Run("First", {"kind": "x"}, {"title": "T"}))
-    state.save(tmp_path / "m.fwm")
+    state.saver.save(tmp_path / "m.fwm")
     state.jobs.wait_until_idle()
-    assert not state.has_unsaved_changes
+    assert not state.document.is_modified
     reopened = create_state(tmp_path / "m.fwm")
     assert (reopened.protocol, reopened.pins) == (state.protocol, state.pins)
     assert [(run.id, run.report) for run in reopened.runs] == [(state.runs[0].id, {"title": "T"})]
@@ -155,7 +159,7 @@ def test_the_first_faces_start_a_group_file_and_undo_deletes_it(create_state, sa
     state.add_faces(sample.faces[10:12], ["Bob"] * 2)
     state.jobs.wait_until_idle()
     path = get_group_path()
-    assert (state.model_path, state.has_unsaved_changes) == (path, False)
+    assert (state.model_path, state.document.is_modified) == (path, False)
     assert Recognizer.load(path).people == state.current_recognizer.people == ("Ann", "Bob")
     assert get_styles(state) == {"Ann": 0, "Bob": 1}
     state.undo()

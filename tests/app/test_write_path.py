@@ -236,16 +236,16 @@ class Writers(RuleBasedStateMachine):
     @rule(index=windows)
     def save(self, index):
         window = self.windows[index]
-        window.state.save(self.path)
+        window.state.saver.save(self.path)
         self.write_window(window, window.view)
-        assert not window.state.has_unsaved_changes
+        assert not window.state.document.is_modified
 
     @rule(index=windows)
     def save_as(self, index):
         """All writers move to the copy, and the original must be left as it was."""
         window, original, content = self.windows[index], self.path, self.path.read_bytes()
         self.path = self.directory / f"{next(self.numbers)}.fwm"
-        window.state.save(self.path)
+        window.state.saver.save(self.path)
         window.state.jobs.wait_until_idle()
         assert original.read_bytes() == content
         self.file = window.base = window.view

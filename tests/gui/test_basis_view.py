@@ -45,7 +45,8 @@ def test_one_kind_is_shown_at_a_time_and_an_image_can_be_enlarged(ui, view):
     montage = select_view(ui, view, "Filters")
     assert montage.row_labels == ["Eigenfaces"]
     assert "Gabor features have no filters" in montage.caption
-    QTest.mouseClick(grid, Qt.MouseButton.LeftButton, pos=grid.get_cell_rect(1).center().toPoint())
+    cell = grid.compute_layout(montage)[0][1]
+    QTest.mouseClick(grid, Qt.MouseButton.LeftButton, pos=cell.center().toPoint())
     dialog = grid.findChild(EnlargementDialog)
     assert dialog.caption_label.text() == "Eigenfaces: 2"
     dialog.close()

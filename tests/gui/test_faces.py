@@ -41,7 +41,7 @@ def test_faces_can_be_excluded_moved_merged_and_restored(ui, dataset_directory):
         assert ui.state.dataset.people == ui.state.trial.dataset.people == expected
     for _ in range(4):
         ui.trigger_menu("Edit", "Undo")
-    assert (len(ui.get_items("Faces")), ui.state.has_unsaved_changes) == (12, False)
+    assert (len(ui.get_items("Faces")), ui.state.document.is_modified) == (12, False)
     assert {file: file.read_bytes() for file in dataset_directory.rglob("*.png")} == originals
 
 
@@ -171,4 +171,4 @@ def test_the_labels_of_an_open_directory_can_be_changed(create_ui, sessions):
     ui.queue_answers(type_pattern)
     ui.click_button("Change labels…")
     assert ui.state.dataset.people == {"Ann": 6, "Bob": 6}
-    assert ui.state.import_options == ImportOptions("(Ann|Bob)")
+    assert ui.state.dataset.import_options == ImportOptions("(Ann|Bob)")

@@ -121,4 +121,4 @@ def test_group_photos_become_a_named_dataset(ui, network, tmp_path):
     ui.click_button("Create dataset")
     wait_until(lambda: not ui.window.findChildren(ClusterDialog))
     assert ui.state.dataset.people == {"Dana": 3, "Eve": 2}
-    assert ui.state.has_unsaved_changes
+    assert ui.state.document.is_modified

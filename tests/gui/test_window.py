@@ -15,7 +15,7 @@ from PySide6.QtWidgets import QAbstractButton, QCheckBox, QComboBox, QPushButton
 
 from testkit.driver import strip_mnemonics, wait_until
 from testkit.images import get_sample_image
-from workbench.app.workspace import Pin, Run
+from workbench.app.workspace import PINS, Pin, Run
 from workbench.cli.main import run_command_line
 from workbench.gui import theme
 from workbench.gui.page_table import PAGES, SECTIONS
@@ -33,7 +33,7 @@ from workbench.gui import application, window
 
 def start_and_edit(self, path, start=window.MainWindow.start):
     def edit():
-        if not self.state.can_undo:
+        if not self.state.document.undo_steps:
             self.state.apply_edit(self.state.dataset.relabel_rows([0], "Di"))
             self.state.jobs.changed.connect(lambda: self.state.jobs.is_writing or print(flush=True))
     self.state.document_opened.connect(lambda: self.state.jobs.call_on_main_thread(edit))
@@ -184,7 +184,7 @@ def test_a_directory_s_runs_come_back_with_it(ui, dataset_directory):
 
 def test_a_restart_reopens_the_document_unless_told_not_to(ui, create_ui, dataset_directory):
     ui.select_option("Split", "First N")
-    ui.state.set_pins([Pin("Mine", Recipe(method="dcv"))])
+    ui.state.set_records(PINS, [Pin("Mine", Recipe(method="dcv"))])
     ui.show_page("results")
     ui.close()
     assert not ui.dialog_texts

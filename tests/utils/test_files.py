@@ -17,7 +17,7 @@ from PIL import Image
 from workbench import WorkbenchError
 from workbench.utils.file_kinds import check_output_path
 from workbench.utils.files import atomic_write, remove_stale_temporary_files, write_text
-from workbench.utils.locks import LockTimeoutError, lock_file
+from workbench.utils.locks import lock_file
 
 
 def create_zip(member_name):
@@ -221,7 +221,7 @@ def test_a_held_lock_excludes_other_threads_and_protects_its_temporary_file(tmp_
         try:
             with lock_file(path, timeout=0):
                 pass
-        except LockTimeoutError as error:
+        except WorkbenchError as error:
             errors.append(str(error))
 
     with atomic_write(path) as stream:

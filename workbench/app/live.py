@@ -89,7 +89,7 @@ class LiveController:
 
     @property
     def has_register(self) -> bool:
-        return self.group is not None and not self.state.is_sample_open
+        return self.group is not None and not self.state.document.is_sample
 
     @property
     def source(self) -> FrameSource | None:

@@ -256,7 +256,11 @@ class NamingController:
 
     def _get_target_dataset(self) -> Dataset | None:
         """Return the dataset that a name is added to; None if it starts a group."""
-        return None if self.state.is_sample_open and not self.adds_to_sample else self.state.dataset
+        return (
+            None
+            if self.state.document.is_sample and not self.adds_to_sample
+            else self.state.dataset
+        )
 
     def _create_reviews(self, appearances: Sequence[Appearance], verdict: Verdict) -> list[Review]:
         return [

@@ -63,7 +63,7 @@ class RegisterController:
         meetings = {each.id: each for each in self._state.get_records(MEETINGS)}
         if self.meeting.id in meetings:
             self.meeting, self._is_stored = meetings[self.meeting.id], True
-        elif self._state.is_sample_open:  # The start of the group was undone.
+        elif self._state.document.is_sample:  # The start of the group was undone.
             self._is_stored = False
         elif self._is_stored:  # It was deleted. Its log must not fill another meeting.
             self._select_default_meeting()

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.app.document.document import EMPTY_DATASET, Document, have_same_faces
-from workbench.app.document.history import UndoStep
+from workbench.app.document.document import EMPTY_DATASET, Document, UndoStep, have_same_faces
 from workbench.app.document.opening import LOAD_JOB, Opener
 from workbench.app.document.saving import Callback, Saver
 from workbench.app.events import Event
@@ -81,7 +80,7 @@ class AppState:
 
         self.jobs = JobRunner()
         self.cache = FeatureCache()
-        self.recipe, self._view = Recipe(), View()
+        self.recipe, self.view = Recipe(), View()
         self.document = Document(None, ModelContents(EMPTY_DATASET, self.recipe.as_dict()))
         self.opener, self.saver = Opener(self), Saver(self)
         self.trial: Trial | None = None
@@ -125,10 +124,6 @@ class AppState:
         return self.document.dataset
 
     @property
-    def import_options(self) -> ImportOptions:
-        return self.dataset.import_options if self.dataset else ImportOptions()
-
-    @property
     def model_path(self) -> Path | None:
         return self.document.model_path
 
@@ -137,19 +132,6 @@ class AppState:
         """The file or directory that holds exactly the current faces."""
         source = self.document.source
         return source.path if source and not self.document.has_unsaved_faces else None
-
-    @property
-    def is_sample_open(self) -> bool:
-        """Whether the document is the sample, with or without pending edits."""
-        return self.document.is_sample
-
-    @property
-    def has_unsaved_changes(self) -> bool:
-        return self.document.is_modified
-
-    @property
-    def is_loading(self) -> bool:
-        return self.jobs.is_active(LOAD_JOB)
 
     def get_command_source(self) -> Path | None:
         """Return the dataset argument of a command; None is the sample."""
@@ -175,14 +157,11 @@ class AppState:
         document = Document(None, ModelContents(dataset, self.recipe.as_dict(), is_edited=True))
         self.saver.call_after_saving(partial(self.set_document, document))
 
-    def save(self, path: Path, on_saved: Callback | None = None) -> None:
-        self.saver.save(path, on_saved)
-
     def set_document(self, document: Document, recognizer: Recognizer | None = None) -> None:
         """Replace the document with another one. `recognizer` is its stored model, if any."""
         self.document, self.hidden_people, self.fold_index = document, frozenset(), 0
         self.recipe, self._records = Recipe.from_dict(document.current.recipe), {}
-        self._view = next(iter(VIEW.read(document.current.workspace)), View())
+        self.view = next(iter(VIEW.read(document.current.workspace)), View())
         self.recognizer, self._recognizer_key = recognizer, None
         if recognizer and document.dataset:
             self._recognizer_key = document.dataset, self.recipe
@@ -220,9 +199,10 @@ class AppState:
     def _set_workspace(self, workspace: Workspace) -> None:
         self.document.current = replace(self.document.current, workspace=workspace)
 
-    def _update_view(self, **changes: Any) -> None:
-        if (view := replace(self._view, **changes)) != self._view:
-            self._view = view
+    def update_view(self, **changes: Any) -> None:
+        """Store `changes` to the fields of `view`, without emitting an event."""
+        if (view := replace(self.view, **changes)) != self.view:
+            self.view = view
             self._set_workspace(VIEW.add(self.document.current.workspace, [view]))
 
     def _reset_derived_state(self, renames: Mapping[str, str]) -> None:
@@ -239,7 +219,7 @@ class AppState:
             self.recognizer = None  # A removed person must not be named while retraining.
         if dataset:
             protocol = replace(adapt_protocol(self.protocol, dataset), seed=self.recipe.seed)
-            self._update_view(protocol=protocol)
+            self.update_view(protocol=protocol)
         self.jobs.cancel_scopes(JobScope.DATASET)
 
     def _emit_dataset_events(self, renames: dict[str, str]) -> None:
@@ -285,7 +265,7 @@ class AppState:
         With `alignment`, the sample gives way to the default group, which is aligned that way.
         """
         description = description or f"Add {format_count(len(faces), 'image')}"
-        if self.dataset and not (alignment and self.is_sample_open):
+        if self.dataset and not (alignment and self.document.is_sample):
             self.apply_edit(self.dataset.add_faces(faces, names), description, True, records)
             return
         if alignment is None:
@@ -313,16 +293,8 @@ class AppState:
 
     def push_undo_step(self, description: str, on_undo: Callback, on_redo: Callback) -> None:
         """Record an action that has been done and that leaves the document unchanged."""
-        self.document.history.push_step(UndoStep(description, on_undo=on_undo, on_redo=on_redo))
+        self.document.push_step(UndoStep(description, on_undo=on_undo, on_redo=on_redo))
         self.document_changed.emit()
-
-    @property
-    def can_undo(self) -> bool:
-        return self.document.history.undo_step is not None
-
-    @property
-    def can_redo(self) -> bool:
-        return self.document.history.redo_step is not None
 
     def undo(self) -> None:
         self._revert_step(is_undo=True)
@@ -331,8 +303,7 @@ class AppState:
         self._revert_step(is_undo=False)
 
     def _revert_step(self, is_undo: bool) -> None:
-        history = self.document.history
-        steps, opposite_steps = history.undo_steps, history.redo_steps
+        steps, opposite_steps = self.document.undo_steps, self.document.redo_steps
         if not is_undo:
             steps, opposite_steps = opposite_steps, steps
         if not steps:
@@ -352,14 +323,7 @@ class AppState:
 
     @property
     def protocol(self) -> SplitProtocol:
-        return self._view.protocol
-
-    @property
-    def method_recipes(self) -> tuple[Recipe, ...]:
-        return self._view.method_recipes
-
-    def set_method_recipes(self, recipes: Iterable[Recipe]) -> None:
-        self._update_view(method_recipes=tuple(recipes))
+        return self.view.protocol
 
     @property
     def resolved_recipe(self) -> Recipe:
@@ -368,10 +332,6 @@ class AppState:
         if result and self.recipe.features == result.requested_recipe.features == "auto":
             return self.recipe.changed(features=result.recipe.features)
         return self.recipe
-
-    @property
-    def trial_protocol(self) -> SplitProtocol:
-        return self.training_result.protocol if self.training_result else self.protocol
 
     @property
     def is_training(self) -> bool:
@@ -391,7 +351,7 @@ class AppState:
     def set_recipe(self, recipe: Recipe) -> None:
         previous, self.recipe = self.recipe, recipe
         self.document.current = replace(self.document.current, recipe=recipe.as_dict())
-        self._update_view(protocol=replace(self.protocol, seed=recipe.seed))
+        self.update_view(protocol=replace(self.protocol, seed=recipe.seed))
         if _get_training_settings(previous) != _get_training_settings(recipe):
             self.train()
         elif self.recognizer and self.dataset and self._recognizer_key == (self.dataset, previous):
@@ -403,7 +363,7 @@ class AppState:
         """`fold_index` selects the split to show when `protocol` gives several."""
         protocol = replace(protocol, seed=self.recipe.seed)
         if (protocol, fold_index) != (self.protocol, self.fold_index):
-            self._update_view(protocol=protocol)
+            self.update_view(protocol=protocol)
             self.fold_index = fold_index
             self.train()
         self.settings_changed.emit()
@@ -520,22 +480,12 @@ class AppState:
     def pins(self) -> tuple[Pin, ...]:
         return self.get_records(PINS)
 
-    def set_pins(self, pins: Iterable[Pin]) -> None:
-        self.set_records(PINS, pins)
-
     @property
     def runs(self) -> tuple[Run, ...]:
         return self.get_records(RUNS)
 
     def add_run(self, run: Run) -> None:
         self.set_records(RUNS, (*self.runs, run))
-
-    @property
-    def page_key(self) -> str:
-        return self._view.page
-
-    def set_page_key(self, key: str) -> None:
-        self._update_view(page=key)
 
 
 def _get_training_settings(recipe: Recipe) -> dict[str, Any]:

@@ -27,6 +27,9 @@ from workbench.utils.file_kinds import check_output_path
 from workbench.utils.locks import lock_file
 from workbench.utils.text import format_count
 from workbench.video.sources import VIDEO_SUFFIXES, VideoFile, is_video
+lazy from workbench.app import annotation
+lazy from workbench.evaluation.tuning import run_auto_tune
+lazy from workbench.video.analysis import find_best_samples
 
 model_argument = click.argument("model", type=options.PATH)
 
@@ -65,8 +68,6 @@ def train_model(
         if not force:
             _check_replacement(output, dataset)
         if tune and len(dataset.people) > 1:
-            from workbench.evaluation.tuning import run_auto_tune
-
             recipe, note = run_auto_tune(dataset, recipe, np.arange(len(dataset)), cache)
             print_notice(f"{recipe.title}: {note}.")
         contents = ModelContents(dataset, recipe.as_dict())
@@ -132,8 +133,6 @@ def identify_faces(
     with show_progress():
         recognizer = Recognizer.load(model)
         if output_directory:
-            from workbench.app import annotation
-
             annotation.create_output_directory(output_directory)
         if csv_path:
             check_output_path(csv_path, "txt" if csv_path.suffix == ".txt" else "csv")
@@ -179,8 +178,6 @@ def _edit_model(model: Path, edit: Callable[[Recognizer], Recognizer]) -> None:
 @options.runtime_flags
 def add_person(model: Path, name: str, paths: tuple[Path, ...]) -> None:
     """Add images or videos of a new or known person."""
-    from workbench.video.analysis import find_best_samples
-
     name, files, cache = normalize_name(name), _find_files(paths), FeatureCache()
     videos = {path: partial(find_best_samples, VideoFile(path)) for path in files if is_video(path)}
     images = [path for path in files if path not in videos]

@@ -4,15 +4,14 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from tqdm import tqdm
 
 from workbench.utils import progress
-
-if TYPE_CHECKING:
-    from workbench.reporting.report import Report
+lazy from workbench.reporting.report import Report
+lazy from workbench.reporting.tables import format_table
 
 
 def print_notice(text: str) -> None:
@@ -24,8 +23,6 @@ def print_json(value: Any) -> None:
 
 
 def print_report(report: Report, as_json: bool) -> None:
-    from workbench.reporting.tables import format_table
-
     if as_json:
         print_json(report.data | {"text": list(report.text)})
         return

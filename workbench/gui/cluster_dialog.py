@@ -49,7 +49,7 @@ class ClusterDialog(QDialog):
         self._names: dict[int, str] = {}
         self._inclusion_overrides: dict[int, bool] = {}
         self._build_layout()
-        self.finished.connect(self._cancel_job)
+        self.finished.connect(lambda: state.jobs.cancel(_JOB_KEY))
         work = partial(cluster_photos, [directory], state.cache)
         state.jobs.submit(
             _JOB_KEY, work, self._on_clustered, scope=JobScope.SESSION, on_error=self._on_error
@@ -85,9 +85,6 @@ class ClusterDialog(QDialog):
         layout = create_column(self._summary, splitter, buttons, grow=splitter)
         layout.setContentsMargins(16, 14, 16, 14)
         self.setLayout(layout)
-
-    def _cancel_job(self) -> None:
-        self._state.jobs.cancel(_JOB_KEY)
 
     def _on_error(self, error: Exception) -> None:
         self._clusters.empty_text = ""
@@ -185,11 +182,3 @@ class ClusterDialog(QDialog):
         self._create_button.setEnabled(True)
         # Deferred, so that no modal dialog runs inside the delivery of a job's result.
         QTimer.singleShot(0, self, partial(self._documents.confirm_discard, open_dataset))
-
-
-def open_cluster_dialog(
-    parent: QWidget, state: AppState, documents: Documents, directory: Path
-) -> ClusterDialog:
-    dialog = ClusterDialog(parent, state, documents, directory)
-    dialog.open()
-    return dialog

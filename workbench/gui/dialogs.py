@@ -5,14 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import (
-    QApplication,
-    QFileDialog,
-    QInputDialog,
-    QLabel,
-    QMessageBox,
-    QWidget,
-)
+from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QLabel, QMessageBox, QWidget
 
 from workbench import __version__
 from workbench.gui.settings import get_settings, get_text_setting
@@ -60,7 +53,13 @@ def create_error_dialog(parent: QWidget, error: BaseException) -> QMessageBox:
     return box
 
 
-def _run_input_dialog(dialog: QInputDialog, title: str, prompt: str, initial: str) -> str:
+def ask_text(
+    parent: QWidget, title: str, prompt: str, initial: str = "", suggestions: Sequence[str] = ()
+) -> str:
+    """Return a line of text, typed or chosen among `suggestions`, or "" if cancelled."""
+    dialog = QInputDialog(parent)
+    dialog.setComboBoxEditable(True)
+    dialog.setComboBoxItems(list(suggestions))  # Without items, Qt shows a line edit.
     dialog.setWindowTitle(title)
     dialog.setLabelText(prompt)
     dialog.setTextValue(initial)
@@ -69,21 +68,6 @@ def _run_input_dialog(dialog: QInputDialog, title: str, prompt: str, initial: st
     text = dialog.textValue() if dialog.exec() else ""
     dialog.deleteLater()
     return text
-
-
-def ask_name(
-    parent: QWidget, title: str, prompt: str, names: Sequence[str], initial: str = ""
-) -> str:
-    """Return one of `names` or a new name, or "" if cancelled."""
-    dialog = QInputDialog(parent)
-    dialog.setComboBoxEditable(True)
-    dialog.setComboBoxItems(list(names))
-    return _run_input_dialog(dialog, title, prompt, initial)
-
-
-def ask_text(parent: QWidget, title: str, prompt: str, initial: str = "") -> str:
-    """Return a line of text, or "" if cancelled."""
-    return _run_input_dialog(QInputDialog(parent), title, prompt, initial)
 
 
 def _run_file_dialog(dialog: QFileDialog, file_name: str = "") -> list[Path]:

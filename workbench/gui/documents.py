@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
-from workbench.app.document.saving import MergeConflict
+from workbench.app.document.saving import Callback, MergeConflict
 from workbench.app.state import AppState
 from workbench.datasets.label_inference.label_choice import AmbiguousLabelsError
 from workbench.gui import dialogs
 from workbench.gui.dialogs import Button
-from workbench.gui.settings import get_list_setting, get_settings
+from workbench.gui.settings import get_settings
 from workbench.recognition.recipe import Recipe
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.file_kinds import MODEL_SUFFIX
@@ -23,11 +24,9 @@ _SOURCE_SUFFIXES = (
     ".npz",
 )  # fmt: skip
 
-type Callback = Callable[[], object]
-
 
 def get_recent_paths() -> list[Path]:
-    return [Path(text) for text in get_list_setting("recent")]
+    return list(map(Path, cast(list[str], get_settings().value("recent", [], list))))
 
 
 def clear_recent_paths() -> None:
@@ -99,7 +98,7 @@ class Documents:
 
     def save(self, on_saved: Callback | None = None) -> None:
         if path := self._state.model_path:
-            self._state.save(path, on_saved)
+            self._state.saver.save(path, on_saved)
         else:
             self.save_as(on_saved)
 
@@ -108,7 +107,7 @@ class Documents:
             return
         formats = {MODEL_SUFFIX[1:]: "Face Workbench model"}
         if path := dialogs.choose_output_path(self._parent, "Save the model", "faces", formats):
-            self._state.save(path, on_saved)
+            self._state.saver.save(path, on_saved)
 
     def _resolve_conflict(self, conflict: MergeConflict) -> None:
         edits = "recovered edits" if conflict.discard else "edits in this window"
@@ -135,7 +134,8 @@ class Documents:
                 "These faces are already aligned; to change the finder, open the original images."
             )
         else:
-            state.opener.open(state.source_path, recipe, state.import_options, keeps_view=True)
+            options = state.dataset.import_options
+            state.opener.open(state.source_path, recipe, options, keeps_view=True)
 
     def open_recipe(self) -> None:
         for path in dialogs.choose_files(self._parent, "Open a recipe", "Recipes (*.json)"):

@@ -15,7 +15,8 @@ from workbench.explanation.occlusion import (
     explain_identification,
     explain_trial_match,
 )
-from workbench.gui import dialogs
+from workbench.gui.exporting import export_file
+from workbench.gui.page import Export
 from workbench.gui.widgets.controls import create_button, create_label, describe_widget
 from workbench.gui.widgets.image_grid import ImageGrid
 from workbench.gui.widgets.layout import STRETCH, create_column, create_row
@@ -37,7 +38,6 @@ class OcclusionDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Occlusion map")
         self._state = state
-        self.explanation: MatchExplanation | None = None
         self._summary = describe_widget(create_label("Computing…", "strong", True), "Summary")
         self.image_grid = ImageGrid("Occlusion map")
         self._export_button = create_button("Export…", self._export_figure, icon="mdi6.export")
@@ -68,7 +68,6 @@ class OcclusionDialog(QDialog):
         self.open()
 
     def _on_result(self, explanation: MatchExplanation) -> None:
-        self.explanation = explanation
         self._summary.setText(explanation.summary)
         self.image_grid.show_montage(explanation.montage)
         self._export_button.setEnabled(True)
@@ -77,15 +76,9 @@ class OcclusionDialog(QDialog):
         self._summary.setText(f"The occlusion map failed: {format_error(error)}")
 
     def _export_figure(self) -> None:
-        assert self.explanation is not None
-        state, montage = self._state, self.explanation.montage
-        if path := dialogs.choose_output_path(self, "Export", "occlusion-map", FIGURE_FORMATS):
-            state.jobs.submit(
-                f"export {path}",
-                partial(write_figure, path, montage),
-                lambda _: state.post_status(f"Wrote {path}."),
-                scope=JobScope.WRITE,
-            )
+        assert self.image_grid.montage is not None
+        write = partial(write_figure, figure=self.image_grid.montage)
+        export_file(self, self._state, Export("Occlusion map", FIGURE_FORMATS, write))
 
 
 def open_trial_occlusion(

@@ -140,7 +140,7 @@ class Page(QStackedWidget):
         if dataset := self.state.dataset:
             is_usable = dataset.has_images or not self.needs_images
             return "" if is_usable else "This page needs images; the dataset is a feature matrix."
-        return "Loading…" if self.state.is_loading else "Open a dataset, or drop one here."
+        return "Loading…" if self.state.opener.is_loading else "Open a dataset, or drop one here."
 
     def check_people(self) -> str:
         """Return a placeholder text unless there are at least two people, else ""."""
@@ -196,7 +196,8 @@ class Page(QStackedWidget):
         state, result = self.state, self.state.training_result
         recipe = result.requested_recipe if result else state.recipe
         source = state.get_command_source()
-        return format_compare_command(self.dataset, (recipe,), state.trial_protocol, source)
+        protocol = (state.training_result or state).protocol
+        return format_compare_command(self.dataset, (recipe,), protocol, source)
 
     def confirm_close(self) -> bool:
         """Return False to keep the window from closing."""

@@ -15,8 +15,3 @@ def get_text_setting(key: str, default: str = "") -> str:
 
 def get_flag_setting(key: str, default: bool) -> bool:
     return bool(get_settings().value(key, default, bool))
-
-
-def get_list_setting(key: str) -> list[str]:
-    values = get_settings().value(key, [], list)
-    return [str(value) for value in values] if isinstance(values, list) else []

@@ -130,7 +130,7 @@ class MainWindow(QMainWindow):
     def _on_page_changed(self) -> None:
         key = self.page_area.page_key
         # Storing the default would load pydantic before the first plot.
-        self.state.set_page_key("" if key == DEFAULT_PAGE_KEY else key)
+        self.state.update_view(page="" if key == DEFAULT_PAGE_KEY else key)
 
     def _on_panels_changed(self) -> None:
         for bar in (self.menuBar(), self.action_bars.toolbar):
@@ -146,13 +146,13 @@ class MainWindow(QMainWindow):
         QTimer.singleShot(0, self, self._offer_recovery)
 
     def _on_jobs_changed(self) -> None:
-        if self.page_area.page is None and not self.state.is_loading:
+        if self.page_area.page is None and not self.state.opener.is_loading:
             QTimer.singleShot(0, self, self._show_first_page)
 
     def _show_first_page(self) -> None:
         """Waits for the first load: importing a page would delay the first paint."""
         if self.page_area.page is None and self._poll_timer.isActive():
-            key = self.state.page_key
+            key = self.state.view.page
             self.show_page(key if key in PAGES else DEFAULT_PAGE_KEY)
             QTimer.singleShot(500, self, self.page_area.preload_modules)
 
@@ -192,7 +192,7 @@ class MainWindow(QMainWindow):
             if title
             else "Face Workbench[*]"
         )
-        self.setWindowModified(state.has_unsaved_changes)
+        self.setWindowModified(state.document.is_modified)
 
     # Errors
 

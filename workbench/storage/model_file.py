@@ -7,9 +7,10 @@ import zipfile
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path, PureWindowsPath
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import numpy as np
+lazy from pydantic import ValidationError
 
 from workbench.datasets.dataset import Dataset, ImportOptions
 from workbench.detection.face import Face
@@ -32,9 +33,13 @@ from workbench.utils.file_kinds import (
     detect_file_kind,
 )
 from workbench.utils.files import atomic_write, remove_stale_temporary_files
-
-if TYPE_CHECKING:  # Pydantic is imported on first use, to keep it off the path to the window.
-    from workbench.storage.manifest import ArrayEntry, CommonManifest, Manifest
+lazy from workbench.storage.manifest import (
+    ArrayEntry,
+    CommonManifest,
+    Manifest,
+    compute_fitted_checksum,
+)
+lazy from workbench.storage.migrations import migrate_fitted_state, migrate_format_2, read_format_1
 
 MAX_MANIFEST_BYTES = 256 * 2**20
 MAX_ARRAY_BYTES = 8 * 2**30
@@ -67,10 +72,6 @@ def _strip_absolute_path(source: str) -> str:
     return windows_path.name if windows_path.root else source
 
 
-def _to_little_endian(array: Array) -> Array:
-    return np.asarray(array, array.dtype.newbyteorder("<"), order="C")
-
-
 def _get_layout(array: Array) -> dict[str, Any]:
     return {"dtype": array.dtype.newbyteorder("<").str, "shape": array.shape}
 
@@ -80,8 +81,6 @@ def _count_bytes(layout: ArrayEntry) -> int:
 
 
 def _create_manifest(contents: ModelContents) -> bytes:
-    from workbench.storage.manifest import compute_fitted_checksum
-
     dataset, faces = contents.dataset, contents.dataset.faces
     manifest: dict[str, Any] = {
         "format": FORMAT_NAME,
@@ -140,7 +139,7 @@ def write_model(path: Path, contents: ModelContents) -> FileRevision | None:
 def _write_arrays(archive: zipfile.ZipFile, name: str, arrays: list[Array]) -> None:
     with archive.open(name, "w", force_zip64=True) as member:
         for array in arrays:
-            buffer = _to_little_endian(array).reshape(-1).view(np.uint8)
+            buffer = np.ascontiguousarray(array, _get_layout(array)["dtype"]).ravel().view(np.uint8)
             for start in range(0, len(buffer), _CHUNK_BYTES):
                 progress.check_cancelled()
                 member.write(buffer[start : start + _CHUNK_BYTES].data)
@@ -171,8 +170,6 @@ def read_model(path: Path) -> ModelContents:
 
 def format_cause(error: Exception) -> str:
     """Return the text of `error`; of a failed validation, only the first field's."""
-    from pydantic import ValidationError
-
     if not isinstance(error, ValidationError):
         return str(error)
     first = error.errors()[0]
@@ -180,9 +177,6 @@ def format_cause(error: Exception) -> str:
 
 
 def _read_archive(archive: zipfile.ZipFile, stream: IO[bytes], path: Path) -> ModelContents:
-    from workbench.storage.manifest import Manifest, compute_fitted_checksum
-    from workbench.storage.migrations import migrate_fitted_state, migrate_format_2, read_format_1
-
     if archive.getinfo(MODEL_MANIFEST).file_size > MAX_MANIFEST_BYTES:
         raise WorkbenchError(f"its manifest exceeds the limit of {MAX_MANIFEST_BYTES >> 20} MB.")
     with archive.open(MODEL_MANIFEST) as member:

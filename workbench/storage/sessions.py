@@ -11,6 +11,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+lazy import psutil
+
 from workbench.datasets.dataset import Dataset
 from workbench.datasets.listing import ImportOptions
 from workbench.datasets.renames import get_face_keys, map_people
@@ -156,8 +158,6 @@ def get_recovery_directory() -> Path:
 
 def _get_process_identity(process_id: int) -> str:
     """Return "PID-START", or "" if no such process runs. The start time guards against reuse."""
-    import psutil
-
     try:
         process = psutil.Process(process_id)
         is_running = process.status() != psutil.STATUS_ZOMBIE

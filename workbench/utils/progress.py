@@ -10,26 +10,19 @@ class Cancelled(Exception):
     """Unwinds a job whose result is no longer needed."""
 
 
-_progress_callback: ContextVar[Callable[[str, int, int], None] | None] = ContextVar(
-    "report", default=None
-)
+type ProgressCallback = Callable[[str, int, int], None]
+
+_progress_callback: ContextVar[ProgressCallback | None] = ContextVar("report", default=None)
 _stop_predicate: ContextVar[Callable[[], bool] | None] = ContextVar("stop", default=None)
 
 
 @contextmanager
 def track_progress(
-    on_progress: Callable[[str, int, int], None] | None, stop: Callable[[], bool] | None = None
+    on_progress: ProgressCallback | None, stop: Callable[[], bool] | None = None
 ) -> Iterator[None]:
     """Send this thread's progress to `on_progress`, and cancel its work once `stop()` is true."""
-    report_token, stop_token = (
-        _progress_callback.set(on_progress),
-        _stop_predicate.set(stop or _stop_predicate.get()),
-    )
-    try:
+    with _progress_callback.set(on_progress), _stop_predicate.set(stop or _stop_predicate.get()):
         yield
-    finally:
-        _progress_callback.reset(report_token)
-        _stop_predicate.reset(stop_token)
 
 
 def check_cancelled() -> None:

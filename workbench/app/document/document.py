@@ -1,12 +1,12 @@
 """The open document, as three versions of one model. Nothing here reads or writes a file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
 lazy from pathvalidate import sanitize_filename
 
-from workbench.app.document.history import Transition, UndoHistory, UndoStep
 from workbench.app.workspace import assign_styles
 from workbench.datasets.dataset import Dataset, create_empty_dataset
 from workbench.datasets.listing import ImportOptions
@@ -20,6 +20,32 @@ from workbench.utils.file_kinds import MODEL_SUFFIX
 
 DEFAULT_GROUP_TITLE = "My group"
 EMPTY_DATASET = create_empty_dataset(AlignmentConfig("none"), DEFAULT_GROUP_TITLE)
+MAX_UNDO_STEPS = 100
+
+type Transition = tuple[ModelContents, ModelContents]  # The versions before and after a change.
+
+
+@dataclass(eq=False)
+class UndoStep:
+    """One action. Reverting it reverses `change`, so the same operation undoes and redoes it.
+
+    Attributes
+    ----------
+    is_autosaved : bool
+        Whether the change, and its reversal, are written at once.
+    committed_change : Transition or None
+        What the change did to the file, which can differ while other edits are pending.
+    replaced : Dataset or None
+        The faces that gave way to a new group.
+    """
+
+    description: str
+    change: Transition | None = None
+    is_autosaved: bool = False
+    committed_change: Transition | None = None
+    replaced: Dataset | None = None
+    on_undo: Callable[[], object] | None = None
+    on_redo: Callable[[], object] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +137,8 @@ class Document:
         self.revision: FileRevision | None = contents.revision
         self.current = replace(contents, fitted=None)
         self.base = self.committed = self.current if source else self._create_empty_version()
-        self.history = UndoHistory()
+        self.undo_steps: list[UndoStep] = []
+        self.redo_steps: list[UndoStep] = []
 
     def _create_empty_version(self) -> ModelContents:
         return ModelContents(EMPTY_DATASET, self.current.recipe)
@@ -163,7 +190,10 @@ class Document:
         step.change = before, self.current
         self._commit_step(step)
         if step.description:
-            self.history.push_step(step)
+            self.push_step(step)
+
+    def push_step(self, step: UndoStep) -> None:
+        self.undo_steps, self.redo_steps = [*self.undo_steps, step][-MAX_UNDO_STEPS:], []
 
     def _commit_step(self, step: UndoStep) -> None:
         """Add the change of an automatically saved step to `committed`."""
@@ -212,16 +242,16 @@ class Document:
         self._commit_step(step)
         if step.replaced is not None and not self.dataset:
             self.current = self.current.with_dataset(step.replaced)
-        elif step.replaced is not None and step is self.history.redo_step:
+        elif step.replaced is not None and step in self.redo_steps:
             # The group has other people, so it stays. Earlier steps edited the sample.
-            self.history.undo_steps.clear()
+            self.undo_steps.clear()
 
     # Saving
 
     def commit_all(self) -> None:
         """Make the pending edits part of the next write."""
         self.committed = self.current
-        for step in (*self.history.undo_steps, *self.history.redo_steps):
+        for step in (*self.undo_steps, *self.redo_steps):
             step.committed_change = None
 
     def rebase(self, sent: ModelContents, stored: ModelContents, accepted: list[str]) -> list[str]:
@@ -245,5 +275,5 @@ class Document:
         if origin.source:
             records = restrict_to_people(self.current.workspace, dataset.people)
             self.committed = replace(self.base, workspace=records)
-        for step in self.history.redo_steps:
+        for step in self.redo_steps:
             step.committed_change = None

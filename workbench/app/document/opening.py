@@ -6,8 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from workbench.app.document.document import Document, Source
-from workbench.app.document.history import UndoStep
+from workbench.app.document.document import Document, Source, UndoStep
 from workbench.app.document.saving import Callback, DocumentOwner, MergeConflict
 from workbench.app.events import Event
 from workbench.app.jobs import JobScope
@@ -91,11 +90,8 @@ def _read_recovery_file(path: Path, cache: FeatureCache) -> tuple[Loaded, Edit |
         raise WorkbenchError(f"{path} holds no faces.")
     dataset = replace(edit.added, title="Recovered faces", origin=None)
     records = restrict_to_people({**edit.records, **session.workspace}, dataset.people)
-    return (
-        Document(None, ModelContents(dataset, recipe, None, records, True)),
-        None,
-        notices,
-    ), None
+    document = Document(None, ModelContents(dataset, recipe, workspace=records, is_edited=True))
+    return (document, None, notices), None
 
 
 def _select_view(workspace: Workspace) -> Workspace:
@@ -118,6 +114,10 @@ class Opener:
         self._recovery_key: tuple[object, ...] = ()
         self._recovered_paths: list[Path] = []
         self._tried_paths: set[Path] = set()
+
+    @property
+    def is_loading(self) -> bool:
+        return self._state.jobs.is_active(LOAD_JOB)
 
     def _submit_load[T](
         self,

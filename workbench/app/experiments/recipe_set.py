@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.app.events import Event
 from workbench.app.state import AppState
-from workbench.app.workspace import Pin
+from workbench.app.workspace import PINS, Pin
 from workbench.evaluation.recipe_sets import create_kernel_recipes
 from workbench.features.preprocessing import PREPROCESSOR_TITLES
 from workbench.methods.registry import PAPER_METHODS
@@ -67,7 +67,9 @@ class RecipeSet:
     def _on_document_opened(self) -> None:
         state = self._state
         self._excluded_keys.clear()
-        is_pin_selected = state.method_recipes and state.recipe not in state.method_recipes
+        is_pin_selected = (
+            state.view.method_recipes and state.recipe not in state.view.method_recipes
+        )
         self._selected_pin_id = self._find_current_pin() if is_pin_selected else None
 
     def _check_selected_pin(self) -> None:
@@ -87,7 +89,7 @@ class RecipeSet:
 
     def _get_method_rows(self) -> dict[str, Recipe]:
         current = self._state.recipe
-        stored = {recipe.method: recipe for recipe in self._state.method_recipes}
+        stored = {recipe.method: recipe for recipe in self._state.view.method_recipes}
         recipes = {name: stored.get(name) or Recipe(method=name) for name in PAPER_METHODS} | stored
         shared_names: Iterable[str] = _DATASET_SETTINGS
         if self._selected_pin_id is None:
@@ -99,13 +101,15 @@ class RecipeSet:
         if pin_id and self._get_pin_recipes().get(pin_id) != state.recipe:
             self._update_pin(pin_id, recipe=state.recipe)
         # Storing the defaults would load pydantic before the first plot.
-        if state.method_recipes or pin_id or state.recipe.get_changes():
-            state.set_method_recipes(self._get_method_rows().values())
+        if state.view.method_recipes or pin_id or state.recipe.get_changes():
+            state.update_view(method_recipes=tuple(self._get_method_rows().values()))
         self.changed.emit()
 
     def _update_pin(self, pin_id: str, **changes: Any) -> None:
         pins = self._state.pins
-        self._state.set_pins(replace(pin, **changes) if pin.id == pin_id else pin for pin in pins)
+        self._state.set_records(
+            PINS, (replace(pin, **changes) if pin.id == pin_id else pin for pin in pins)
+        )
 
     # Reading
 
@@ -175,7 +179,7 @@ class RecipeSet:
 
     def compare_methods(self, methods: Collection[str]) -> None:
         added = {method: self.get_recipe(method) for method in methods}
-        self._state.set_method_recipes((self._get_method_rows() | added).values())
+        self._state.update_view(method_recipes=tuple((self._get_method_rows() | added).values()))
         self.set_compared_keys(methods)
 
     def compare_kernels(self) -> None:
@@ -196,7 +200,7 @@ class RecipeSet:
             elif not recipe.missing_plugins:
                 kept_names = (name for name in _INPUT_SETTINGS if name != "mirror")
                 rows[method] = _copy_settings(recipe, Recipe(method=method), kept_names)
-        self._state.set_method_recipes(rows.values())
+        self._state.update_view(method_recipes=tuple(rows.values()))
         current = self._state.recipe
         self._state.set_recipe(current if self._selected_pin_id else rows[current.method])
 
@@ -207,14 +211,14 @@ class RecipeSet:
         changes = {name: value} | ({"gamma": None} if name == "kernel" else {})
         for key in rows if name in _INPUT_SETTINGS else [method]:
             rows[key] = Recipe.from_dict(rows[key].as_dict() | changes)
-        self._state.set_method_recipes(rows.values())
+        self._state.update_view(method_recipes=tuple(rows.values()))
         self._state.set_recipe(current if self._selected_pin_id else rows[current.method])
 
     def _add_pins(self, recipes: Collection[Recipe]) -> None:
         pins = self._state.pins
         if len(pins) + len(recipes) > MAX_PINS:
             raise WorkbenchError(f"At most {MAX_PINS} recipes can be pinned; remove a pin first.")
-        self._state.set_pins([*pins, *(Pin("", recipe) for recipe in recipes)])
+        self._state.set_records(PINS, [*pins, *(Pin("", recipe) for recipe in recipes)])
 
     def pin_current_recipe(self) -> None:
         if self._find_current_pin() is None:
@@ -230,6 +234,8 @@ class RecipeSet:
         if key == self.selected_key:
             self.select_row(PAPER_METHODS[0])
         self._excluded_keys.discard(key)
-        state.set_method_recipes(each for each in state.method_recipes if each.method != key)
-        state.set_pins(pin for pin in state.pins if pin.id != key)
+        state.update_view(
+            method_recipes=tuple(each for each in state.view.method_recipes if each.method != key)
+        )
+        state.set_records(PINS, (pin for pin in state.pins if pin.id != key))
         self.changed.emit()

@@ -155,7 +155,7 @@ class NamingPanel(Card):
         if answer == Button.Save:
             group = self._live.group
             people = list(group.people) if group else []
-            name = name or dialogs.ask_name(self, "Save these samples", "Who is this?", people)
+            name = name or dialogs.ask_text(self, "Save these samples", "Who is this?", "", people)
             if not name:
                 return False
             self._naming.assign_name(name)
@@ -272,7 +272,7 @@ class NamingPanel(Card):
         self._split_button.setEnabled(has_selected_samples)
         for widget in (self._samples, self._name_edit, self._keep_button, self._discard_button):
             widget.setVisible(not is_idle)
-        self._sample_box.setVisible(not is_idle and naming.state.is_sample_open)
+        self._sample_box.setVisible(not is_idle and naming.state.document.is_sample)
         self._yes_button.setVisible(suggestion is not None)
         self._real_button.setVisible(is_named and appearances[-1].is_possible_photo)
         self._reject_button.setVisible(is_named or suggestion is not None)

@@ -102,7 +102,7 @@ class RegisterPage(Page):
         self._model = _RegisterModel(self)
 
     def get_placeholder_text(self) -> str:
-        if self.state.is_sample_open:
+        if self.state.document.is_sample:
             return "Name a face on the Live page, or open your group's photos, to keep a register."
         return self.check_dataset()
 

@@ -34,6 +34,8 @@ from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.file_kinds import IMAGE_SUFFIXES
 from workbench.utils.text import format_count
+lazy from workbench.gui.cluster_dialog import ClusterDialog
+lazy from workbench.gui.occlusion_dialog import open_recognizer_occlusion
 
 _PREVIEW_SIDE = 800
 
@@ -215,7 +217,7 @@ class IdentifyPage(Page):
         if (selection := self._get_selection()) and not selection[1].is_too_small:
             path, found = selection
             people, initial = list(self.dataset.people), self._get_name(found) or ""
-            if name := dialogs.ask_name(self, "Name this face", "This is:", people, initial):
+            if name := dialogs.ask_text(self, "Name this face", "This is:", initial, people):
                 self.controller.assign_name(path, found, name)
 
     def _reject_name(self) -> None:
@@ -223,8 +225,6 @@ class IdentifyPage(Page):
             self.controller.reject_name(selection[1])
 
     def _explain_match(self) -> None:
-        from workbench.gui.occlusion_dialog import open_recognizer_occlusion
-
         if self._shown and (selection := self._get_selection()):
             open_recognizer_occlusion(self, self.state, self._shown.recognizer, selection[1].face)
 
@@ -241,10 +241,8 @@ class IdentifyPage(Page):
         self.controller.set_paths(paths)
 
     def cluster_photos(self) -> None:
-        from workbench.gui.cluster_dialog import open_cluster_dialog
-
         if directory := dialogs.choose_directory(self, "Cluster unlabelled photos"):
-            open_cluster_dialog(self, self.state, self.host.documents, directory)
+            ClusterDialog(self, self.state, self.host.documents, directory).open()
 
     def _get_entries(self) -> list[dict[str, Any]]:
         return [result.as_dict() for result in self._shown.results] if self._shown else []

@@ -10,7 +10,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QWidget
 
 from workbench import __version__
-from workbench.app.document.history import UndoStep
+from workbench.app.document.document import UndoStep
 from workbench.app.state import AppState
 from workbench.datasets.sample import CREDIT
 from workbench.features.embedding import get_embedding_model
@@ -92,8 +92,9 @@ def _has_primary_action(context: ActionContext) -> bool:
     return bool(action and action.enabled)
 
 
-def _format_step(verb: str, step: UndoStep | None) -> str:
-    return f"{verb}: {escape_mnemonics(truncate_text(step.description, 40))}" if step else verb
+def _format_step(verb: str, steps: list[UndoStep]) -> str:
+    description = truncate_text(steps[-1].description, 40) if steps else ""
+    return f"{verb}: {escape_mnemonics(description)}" if steps else verb
 
 
 def _format_network_title(_: ActionContext) -> str:
@@ -196,11 +197,13 @@ ACTIONS = (
                "mdi6.puzzle-outline"),
 
     ActionSpec("undo", "&Undo", "Edit", "history",
-               lambda c: c.state.undo(), (_Key.Undo,), "mdi6.undo", lambda c: c.state.can_undo,
-               get_title=lambda c: _format_step("&Undo", c.state.document.history.undo_step)),
+               lambda c: c.state.undo(), (_Key.Undo,), "mdi6.undo",
+               lambda c: bool(c.state.document.undo_steps),
+               get_title=lambda c: _format_step("&Undo", c.state.document.undo_steps)),
     ActionSpec("redo", "&Redo", "Edit", "history",
-               lambda c: c.state.redo(), (_Key.Redo,), "mdi6.redo", lambda c: c.state.can_redo,
-               get_title=lambda c: _format_step("&Redo", c.state.document.history.redo_step)),
+               lambda c: c.state.redo(), (_Key.Redo,), "mdi6.redo",
+               lambda c: bool(c.state.document.redo_steps),
+               get_title=lambda c: _format_step("&Redo", c.state.document.redo_steps)),
 
     ActionSpec("train", "&Train", "Run", "jobs",
                lambda c: c.state.train(), ("F5",), "mdi6.play", _has_dataset),

@@ -138,7 +138,8 @@ class FaceGallery(QListView):
         self._tile_count, self._line_count = tile_count, line_count
         self._is_updating = False
         self._model = _GalleryModel(self)
-        self.set_image_height(image_height)
+        self.image_size = QSize(round(image_height * PORTRAIT_ASPECT_RATIO), image_height)
+        self._update_item_size()
         self.setModel(self._model)
         self.setItemDelegate(_GalleryDelegate(self))
         self.setFlow(self.Flow.LeftToRight)
@@ -149,10 +150,6 @@ class FaceGallery(QListView):
         self.setVerticalScrollMode(self.ScrollMode.ScrollPerPixel)
         self.setHorizontalScrollMode(self.ScrollMode.ScrollPerPixel)
         self.verticalScrollBar().setSingleStep(24)
-
-    def set_image_height(self, height: int) -> None:
-        self.image_size = QSize(round(height * PORTRAIT_ASPECT_RATIO), height)
-        self._update_item_size()
 
     def set_tile_count(self, tile_count: int) -> None:
         self._tile_count = tile_count
@@ -224,12 +221,11 @@ class FaceGallery(QListView):
         self, count: int, get_item: Callable[[int], GalleryItem], keep_position: bool = False
     ) -> None:
         """Show `count` items. `keep_position` keeps scroll and selection if the count is equal."""
-        if keep_position and count == self.item_count:
-            self._model.get_item = lru_cache(_CACHED_ITEMS)(get_item)
-            self.viewport().update()
-            return
         self._model.get_item = lru_cache(_CACHED_ITEMS)(get_item)
-        self._model.reset_rows(count)
+        if keep_position and count == self.item_count:
+            self.viewport().update()
+        else:
+            self._model.reset_rows(count)
 
     def set_item_list(self, items: Sequence[GalleryItem], keep_position: bool = False) -> None:
         self.set_items(len(items), items.__getitem__, keep_position)

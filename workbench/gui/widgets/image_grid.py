@@ -1,10 +1,9 @@
 """A report's `Montage`, scaled to fill its widget, in which an image can be enlarged."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
-from PySide6.QtCore import QEvent, QRectF, Qt
+from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QDialog, QSizePolicy, QWidget
 
@@ -20,22 +19,6 @@ _GAP = 6
 _MAX_LABEL_WIDTH = 170
 _ENLARGEMENT_HEIGHT = 560
 _Align = Qt.AlignmentFlag
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """`cells` has one rectangle per image; captions are above it and row labels at `left`."""
-
-    cells: list[QRectF]
-    left: float
-    label_width: float
-
-
-def describe_image(montage: Montage, index: int) -> str:
-    """Return the row label and the caption of an image, or else that of its column."""
-    row, column = divmod(index, montage.columns)
-    label = montage.row_labels[row].replace("\n", ", ") if montage.row_labels else ""
-    return ": ".join(filter(None, (label, montage.captions[index] or montage.captions[column])))
 
 
 class EnlargementDialog(QDialog):
@@ -62,40 +45,36 @@ class EnlargementDialog(QDialog):
         self._move_index(0)
 
     def _move_index(self, step: int) -> None:
-        self._index = (self._index + step) % len(self._montage.images)
-        image = np.ascontiguousarray(self._montage.images[self._index])
+        montage = self._montage
+        self._index = (self._index + step) % len(montage.images)
+        image = np.ascontiguousarray(montage.images[self._index])
         width = round(_ENLARGEMENT_HEIGHT * image.shape[1] / image.shape[0])
         self.image_view.set_pixels(resize_image(image, (width, _ENLARGEMENT_HEIGHT)))
-        self.caption_label.setText(describe_image(self._montage, self._index))
+        row, column = divmod(self._index, montage.columns)
+        label = montage.row_labels[row].replace("\n", ", ") if montage.row_labels else ""
+        caption = montage.captions[self._index] or montage.captions[column]
+        self.caption_label.setText(": ".join(filter(None, (label, caption))))
 
 
 class ImageGrid(QWidget):
-    """Shows all of a montage at once. A click, or the arrow keys and Enter, enlarges an image."""
+    """Shows all of a montage at once. A click enlarges an image, and Enter the first one."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
         describe_widget(self, name, "Click an image, or press Enter, to enlarge it.")
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.setMouseTracking(True)
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setMinimumSize(200, 120)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.montage: Montage | None = None
-        self._current_index = 0
-        self._hovered_index: int | None = None
 
     def show_montage(self, montage: Montage | None) -> None:
         self.montage = montage if montage and len(montage.images) else None
-        count = len(self.montage.images) if self.montage else 1
-        self._current_index, self._hovered_index = min(self._current_index, count - 1), None
         self.setAccessibleDescription(montage.title if montage else "")
         self.update()
 
-    def get_cell_rect(self, index: int) -> QRectF:
-        return self._compute_layout().cells[index]
-
-    def _compute_layout(self) -> _Layout:
-        if (montage := self.montage) is None:
-            return _Layout([], 0, 0)
+    def compute_layout(self, montage: Montage) -> tuple[list[QRectF], float, float]:
+        """Return the rectangle of each image, and the left edge and width of the row labels."""
         count, metrics = len(montage.images), self.fontMetrics()
         columns = min(montage.columns, count)
         caption_heights = [
@@ -123,14 +102,13 @@ class ImageGrid(QWidget):
             QRectF(first_left + index % columns * pitch, tops[index // columns], width, height)
             for index in range(count)
         ]
-        return _Layout(cells, left, label_width)
+        return cells, left, label_width
 
     @guard_override
     def paintEvent(self, event: QPaintEvent) -> None:
         if (montage := self.montage) is None:
             return
-        layout, metrics = self._compute_layout(), self.fontMetrics()
-        cells = layout.cells
+        (cells, left, label_width), metrics = self.compute_layout(montage), self.fontMetrics()
         pitch = cells[1].left() - cells[0].left() if min(montage.columns, len(cells)) > 1 else 300
         with QPainter(self) as painter:
             for cell, image, caption in zip(cells, montage.images, montage.captions, strict=True):
@@ -143,64 +121,23 @@ class ImageGrid(QWidget):
                 painter.drawText(box, _Align.AlignCenter, text)
             painter.setPen(theme.get_color("text"))
             for cell, text in zip(cells[:: montage.columns], montage.row_labels, strict=False):
-                box = QRectF(layout.left, cell.top(), layout.label_width - _GAP, cell.height())
+                box = QRectF(left, cell.top(), label_width - _GAP, cell.height())
                 flags = _Align.AlignRight | _Align.AlignVCenter | Qt.TextFlag.TextWordWrap
                 painter.drawText(box, flags, text)
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(QPen(theme.get_color("accent"), 2))
-            for index in {self._hovered_index, self._current_index if self.hasFocus() else None}:
-                if index is not None:
-                    outline = cells[index].adjusted(-1, -1, 1, 1)
-                    painter.drawRoundedRect(outline, CORNER_RADIUS, CORNER_RADIUS)
-
-    def _find_index(self, event: QMouseEvent) -> int | None:
-        cells = enumerate(self._compute_layout().cells)
-        return next((index for index, cell in cells if cell.contains(event.position())), None)
-
-    def _set_hovered_index(self, index: int | None) -> None:
-        if index != self._hovered_index:
-            self._hovered_index = index
-            shape = (
-                Qt.CursorShape.ArrowCursor if index is None else Qt.CursorShape.PointingHandCursor
-            )
-            self.setCursor(shape)
-            self.update()
-
-    def _enlarge_image(self, index: int) -> None:
-        assert self.montage is not None
-        self._current_index = index
-        EnlargementDialog(self, self.montage, index).open()
-
-    @guard_override
-    def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        self._set_hovered_index(self._find_index(event))
-
-    @guard_override
-    def leaveEvent(self, event: QEvent) -> None:
-        self._set_hovered_index(None)
+            if self.hasFocus():
+                painter.setPen(QPen(theme.get_color("accent"), 2))
+                painter.drawRect(cells[0].adjusted(-1, -1, 1, 1))
 
     @guard_override
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        if (
-            event.button() == Qt.MouseButton.LeftButton
-            and (index := self._find_index(event)) is not None
-        ):
-            self._enlarge_image(index)
+        if self.montage and event.button() == Qt.MouseButton.LeftButton:
+            for index, cell in enumerate(self.compute_layout(self.montage)[0]):
+                if cell.contains(event.position()):
+                    EnlargementDialog(self, self.montage, index).open()
 
     @guard_override
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        key, columns = event.key(), self.montage.columns if self.montage else 0
-        steps: dict[int, int] = {
-            Qt.Key.Key_Left: -1,
-            Qt.Key.Key_Right: 1,
-            Qt.Key.Key_Up: -columns,
-            Qt.Key.Key_Down: columns,
-        }
-        if self.montage and key in steps:
-            if 0 <= self._current_index + steps[key] < len(self.montage.images):
-                self._current_index += steps[key]
-                self.update()
-        elif self.montage and key in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space):
-            self._enlarge_image(self._current_index)
+        if self.montage and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space):
+            EnlargementDialog(self, self.montage, 0).open()
         else:
             super().keyPressEvent(event)

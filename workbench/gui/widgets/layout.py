@@ -146,15 +146,9 @@ class FlowPanel(QWidget):
         return super().event(event)
 
 
-def create_flow(*items: Item) -> QWidget:
-    """Return a bar of controls that wraps when it is too narrow. `STRETCH` is ignored."""
-    widgets: list[QWidget] = []
-    for item in items:
-        if isinstance(item, str):
-            widgets.append(create_label(item, "muted"))
-        elif item is not None:
-            widgets.append(create_panel(item) if isinstance(item, QLayout) else item)
-    return FlowPanel(widgets)
+def create_flow(*items: QWidget | QLayout) -> QWidget:
+    """Return a bar of controls that wraps when it is too narrow."""
+    return FlowPanel([create_panel(item) if isinstance(item, QLayout) else item for item in items])
 
 
 class Card(QFrame):

@@ -292,7 +292,7 @@ class FacesPage(Page):
             )
 
     def _ask_person(self, dataset: Dataset, title: str, prompt: str, initial: str) -> str:
-        return dialogs.ask_name(self, title, prompt, list(dataset.people), initial)
+        return dialogs.ask_text(self, title, prompt, initial, list(dataset.people))
 
     def _move_images(self) -> None:
         dataset, rows = self._get_selection()
