@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from workbench.datasets.listing import MAX_IMAGES
+from workbench.datasets.listing import MAX_IMAGES, ImportOptions
 from workbench.datasets.names import normalize_name
 from workbench.detection.aligner import AlignmentConfig
 from workbench.storage.workspace import RecordKey, Workspace
@@ -97,11 +97,6 @@ class FittedEntry(_Schema):
     arrays: dict[str, ArrayEntry]
 
 
-class ImportEntry(_Schema):
-    label_pattern: str | None = None
-    label_column: str | None = None
-
-
 class Manifest(CommonManifest):
     bursts: list[str]
     digests: list[Annotated[str, Field(pattern="^[0-9a-f]{32}$")]]
@@ -109,7 +104,7 @@ class Manifest(CommonManifest):
     sources: list[str]
     flags: list[str]
     metadata: list[dict[str, str]]
-    import_options: ImportEntry
+    import_options: ImportOptions
     fitted: FittedEntry | None
     originals: list[ArrayEntry | None]
     is_edited: bool
@@ -136,7 +131,7 @@ class SessionEntry(_Schema):
     version: Literal[3]
     path: str | None
     recipe: dict[str, Any]
-    options: dict[str, Any]
+    options: ImportOptions
     workspace: WorkspaceEntry
     has_source: bool
     edit: EditEntry | None

@@ -26,12 +26,7 @@ from workbench.storage.workspace import encode_workspace
 from workbench.utils import progress
 from workbench.utils.arrays import Array
 from workbench.utils.errors import WorkbenchError
-from workbench.utils.file_kinds import (
-    MODEL_MANIFEST,
-    MODEL_SUFFIX,
-    check_output_path,
-    detect_file_kind,
-)
+from workbench.utils.file_kinds import MODEL_MANIFEST, MODEL_SUFFIX, detect_file_kind
 from workbench.utils.files import atomic_write, remove_stale_temporary_files
 lazy from workbench.storage.manifest import (
     ArrayEntry,
@@ -117,7 +112,6 @@ def _create_manifest(contents: ModelContents) -> bytes:
 
 def write_model(path: Path, contents: ModelContents) -> FileRevision | None:
     """Write `contents` atomically, and return the revision. Edits go through `update_model`."""
-    check_output_path(path, "model")
     manifest, faces = _create_manifest(contents), contents.dataset.faces
     if len(manifest) > MAX_MANIFEST_BYTES:
         raise WorkbenchError(
@@ -210,8 +204,7 @@ def _read_archive(archive: zipfile.ZipFile, stream: IO[bytes], path: Path) -> Mo
         }
         fitted = FittedState(manifest.fitted.metadata, arrays)
         fitted = migrate_fitted_state(fitted) if version == 2 else fitted
-    options = ImportOptions(**manifest.import_options.model_dump())
-    dataset = _create_dataset(manifest, faces, options, path)
+    dataset = _create_dataset(manifest, faces, manifest.import_options, path)
     workspace, is_edited = manifest.workspace, manifest.is_edited
     return ModelContents(dataset, manifest.recipe, fitted, workspace, is_edited, revision)
 

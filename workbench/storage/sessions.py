@@ -84,7 +84,6 @@ def read_session(path: Path) -> Session:
     try:
         values = json.loads(path.read_bytes())  # First, so that a missing file loads no pydantic.
         entry = SessionEntry.model_validate(migrate_session(values))
-        options = ImportOptions(**entry.options)
     except (AttributeError, LookupError, OSError, TypeError, ValueError) as error:
         raise WorkbenchError(f"{path} is damaged ({format_cause(error):.120}).") from error
     edit = None
@@ -93,7 +92,7 @@ def read_session(path: Path) -> Session:
         base = BaseVersion(stored.keys, stored.old_recipe, stored.old_records)
         edit = Edit(base, stored.new_names, stored.people, added, entry.recipe, stored.records)
     source = Path(entry.path) if entry.path else None
-    return Session(source, entry.recipe, options, entry.workspace, entry.has_source, edit)
+    return Session(source, entry.recipe, entry.options, entry.workspace, entry.has_source, edit)
 
 
 def delete_session(path: Path) -> None:

@@ -13,7 +13,7 @@ from workbench.features.registry import FEATURE_SETS
 from workbench.gui.page import PageHost
 from workbench.gui.panels.setting_editors import Editor, create_editor
 from workbench.gui.widgets.controls import ComboBox, format_tooltip
-from workbench.gui.widgets.form import Form
+from workbench.gui.widgets.layout import Form
 from workbench.methods.parameters import KERNELS, Parameter
 from workbench.methods.registry import METHODS
 from workbench.recognition.recipe import AUTO_FEATURES, PRESETS, Recipe

@@ -27,7 +27,7 @@ from workbench.datasets.splits import (
 )
 from workbench.gui.page import PageHost
 from workbench.gui.widgets.controls import ComboBox, SpinBox, describe_widget, escape_mnemonics
-from workbench.gui.widgets.form import Form
+from workbench.gui.widgets.layout import Form
 from workbench.recognition.recipe import SETTINGS
 from workbench.utils.errors import WorkbenchError
 from workbench.utils.text import truncate_text
