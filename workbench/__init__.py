@@ -15,7 +15,7 @@ _PUBLIC_MODULES = {
     "Eigenfaces": "methods.baselines",
     "Fisherfaces": "methods.baselines",
     "load_dataset": "recognition.loading",
-    "create_dataset": "recognition.importing",
+    "create_dataset": "recognition.loading",
     "Recipe": "recognition.recipe",
     "Recognizer": "recognition.recognizer",
     "FeatureCache": "features.cache",

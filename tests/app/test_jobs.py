@@ -69,7 +69,7 @@ def test_partial_results_are_built_only_when_the_last_one_was_handled():
         finished.set()
         return "final"
 
-    jobs.submit_incremental("a", work, shown.append, shown.append)
+    jobs.submit("a", work, shown.append, on_partial=shown.append)
     finished.wait()
     jobs.wait_until_idle()
     assert (built, shown) == ([0], [0, "final"])

@@ -1,7 +1,7 @@
 import pytest
 
 from testkit.images import get_sample_image
-from workbench.recognition.importing import import_dataset
+from workbench.recognition.loading import import_dataset
 
 NAMES = ("ann", "bob", "cy")
 

@@ -17,7 +17,7 @@ from workbench.detection import cache as detection_cache
 from workbench.detection.aligner import AlignmentConfig, FaceAligner
 from workbench.detection.detectors import get_detector
 from workbench.detection.face import Face
-from workbench.recognition.importing import SimilarityComparator, import_dataset
+from workbench.recognition.loading import SimilarityComparator, import_dataset
 from workbench.utils import progress
 
 PEOPLE = {"Ann": 4, "Bob": 4, "Cy": 4}

@@ -81,7 +81,7 @@ def _lower_thread_priority() -> None:
 class Job[T]:
     key: str
     scope: JobScope
-    work: Callable[[Publish[T]], T]
+    work: Callable[..., T]
     on_result: Callable[[T], object]
     on_partial: Callable[[T], object] | None
     on_error: Callable[[Exception], object]
@@ -111,28 +111,18 @@ class JobRunner:
     def submit[T](
         self,
         key: str,
-        work: Callable[[], T],
+        work: Callable[..., T],
         on_result: Callable[[T], object],
         *,
         scope: JobScope = JobScope.DATASET,
+        on_partial: Callable[[Any], object] | None = None,
         on_error: Callable[[Exception], object] | None = None,
     ) -> None:
-        """Run `work` in a thread. Without `on_error`, an exception is emitted as `failed`."""
-        self.submit_incremental(
-            key, lambda _: work(), on_result, None, scope=scope, on_error=on_error
-        )
+        """Run `work()` in a thread. Without `on_error`, an exception is emitted as `failed`.
 
-    def submit_incremental[T](
-        self,
-        key: str,
-        work: Callable[[Publish[T]], T],
-        on_result: Callable[[T], object],
-        on_partial: Callable[[T], object] | None,
-        *,
-        scope: JobScope = JobScope.DATASET,
-        on_error: Callable[[Exception], object] | None = None,
-    ) -> None:
-        """Run `work(publish)`. `publish(build)` calls `build` only if `on_partial` keeps up."""
+        With `on_partial`, the call is `work(publish)`, and `publish(build)` calls `build` only if
+        `on_partial` keeps up.
+        """
         if self._is_shut_down:  # A deferred redraw can still ask for work.
             return
         self._cancel_job(key)
@@ -233,7 +223,7 @@ class JobRunner:
             return job.cancelled.is_set() or (job.is_interruptible and job.is_interrupted)
 
         def publish(build: Callable[[], Any]) -> None:
-            if job.on_partial and (start_time := time.monotonic()) >= job.next_publish_time:
+            if (start_time := time.monotonic()) >= job.next_publish_time:
                 job.next_publish_time = float("inf")  # Until the main thread has handled this one.
                 self.call_on_main_thread(partial(self._deliver_partial, job, build(), start_time))
 
@@ -245,7 +235,8 @@ class JobRunner:
                 _import_libraries()
             with progress.track_progress(on_progress, is_cancelled):
                 progress.check_cancelled()
-                deliver = partial(job.on_result, job.work(publish))
+                result = job.work(publish) if job.on_partial else job.work()
+                deliver = partial(job.on_result, result)
         except progress.Cancelled:
             pass
         except Exception as error:
@@ -377,4 +368,4 @@ class BackgroundValue[A, T]:
             self.changed.emit()
 
         work, on_partial = partial(self._compute, argument), partial(on_result, is_complete=False)
-        self._jobs.submit_incremental(self._key, work, on_result, on_partial, on_error=on_error)
+        self._jobs.submit(self._key, work, on_result, on_partial=on_partial, on_error=on_error)

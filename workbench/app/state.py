@@ -13,7 +13,7 @@ from workbench.app.document.document import EMPTY_DATASET, Document, UndoStep, h
 from workbench.app.document.opening import LOAD_JOB, Opener
 from workbench.app.document.saving import Callback, Saver
 from workbench.app.events import Event
-from workbench.app.jobs import JobRunner, JobScope, Publish
+from workbench.app.jobs import JobRunner, JobScope
 from workbench.app.training import TrainingResult, adapt_protocol, train_on_split
 from workbench.app.workspace import (
     PINS,
@@ -376,11 +376,12 @@ class AppState:
         if dataset is None:
             self.jobs.cancel(TRAIN_JOB)
             return
-        work: Callable[[Publish[Any]], Any] = partial(
+        work = partial(
             train_on_split, dataset, self.recipe, self.protocol, self.fold_index, self.cache
         )
-        self.jobs.submit_incremental(
-            TRAIN_JOB, work, self._on_trained, self._on_iteration, on_error=self._on_training_failed
+        on_partial, on_error = self._on_iteration, self._on_training_failed
+        self.jobs.submit(
+            TRAIN_JOB, work, self._on_trained, on_partial=on_partial, on_error=on_error
         )
 
     def _on_iteration(self, trial: Trial) -> None:

@@ -13,8 +13,7 @@ from workbench.app.jobs import JobScope
 from workbench.datasets.label_inference.label_choice import AmbiguousLabelsError
 from workbench.datasets.listing import ImportOptions
 from workbench.features.cache import FeatureCache
-from workbench.recognition.importing import import_dataset
-from workbench.recognition.loading import get_stored_recipe
+from workbench.recognition.loading import get_stored_recipe, import_dataset
 from workbench.recognition.recipe import Recipe
 from workbench.recognition.recognizer import Recognizer
 from workbench.storage import sessions

@@ -59,7 +59,6 @@ class VideoView(QWidget):
         self.image: Array | None = None
         self.faces: Sequence[FaceBox] = ()
         self.banner, self.badge, self.is_mirrored = Banner(), "", False
-        self.painted_frame_count = 0
         self._cursor_id: int | None = None
         self.confirm_rects: dict[int, QRectF] = {}  # The painted Yes buttons, by track id.
         self.setMinimumSize(280, 100)
@@ -157,7 +156,6 @@ class VideoView(QWidget):
         painter.drawText(area, top_aligned, self.banner.detail)
 
     def _paint_frame(self, painter: QPainter, image: Array) -> None:
-        self.painted_frame_count += 1
         target = fit_rect(image, self.rect())
         # OpenCV scales several times faster than QPainter, and without the GIL.
         size = (target.size() * self.devicePixelRatioF()).toSize()

@@ -17,7 +17,7 @@ from workbench.detection.aligner import FaceAligner
 from workbench.detection.face import Face
 from workbench.features.cache import FeatureCache
 from workbench.recognition.curation.health import check_new_faces
-from workbench.recognition.importing import SimilarityComparator
+from workbench.recognition.loading import SimilarityComparator
 from workbench.utils.errors import WorkbenchError
 
 # Returns the faces of one person in a source other than an image, given their known faces.
