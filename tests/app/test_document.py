@@ -169,7 +169,7 @@ def test_unsaved_edits_are_recovered_from_private_files_that_a_save_deletes(
     simulate_crash(state)
     recovered = start(create_state)
     assert (recovered.dataset.fingerprint, recovered.model_path) == (edited.fingerprint, model_path)
-    assert recovered.has_unsaved_changes
+    assert recovered.document.is_modified
     paths = list(sessions.get_recovery_directory().iterdir())
     assert len(paths) == 2
     if sys.platform != "win32":

@@ -102,4 +102,4 @@ def test_the_rows_and_the_selected_pin_are_saved_with_the_model(
     assert reopened_recipes.get_rows() == recipes.get_rows()
     assert reopened_recipes.get_recipe("dcv") == Recipe(method="dcv", ridge=0.5)
     assert reopened_recipes.selected_key == state.pins[0].id
-    assert not reopened.has_unsaved_changes
+    assert not reopened.document.is_modified

@@ -149,8 +149,8 @@ def test_the_split_pins_and_runs_are_saved_in_the_model(create_state, directory_
     assert (reopened.protocol, reopened.pins) == (state.protocol, state.pins)
     assert [(run.id, run.report) for run in reopened.runs] == [(state.runs[0].id, {"title": "T"})]
     assert str(tmp_path).encode() not in (tmp_path / "m.fwm").read_bytes()
-    reopened.set_pins([])
-    assert reopened.has_unsaved_changes
+    reopened.set_records(PINS, [])
+    assert reopened.document.is_modified
 
 
 def test_the_first_faces_start_a_group_file_and_undo_deletes_it(create_state, sample):
