@@ -1,7 +1,6 @@
 """Training time, method against method, on equal arrays and equal numbers of BLAS threads."""
 
 import itertools
-import os
 import warnings
 
 import cv2
@@ -12,14 +11,13 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_limits
 
-from benchmarks.inputs import create_crops, downscale_images, flatten_images
+from benchmarks.inputs import create_crops, downscale_images, flatten_images, hide_embedding_network
 from benchmarks.measure import RATIO_HEADING, create_ratio_row, measure_interleaved
 from benchmarks.peers import create_kernel_pca_lda, train_opencv_recognizer
 from workbench import ICA, KDCV, KICA, KPCALDA, Recognizer
 from workbench.datasets.dataset import create_empty_dataset
 from workbench.detection.aligner import AlignmentConfig
 from workbench.detection.face import PORTRAIT_SIZE, Face
-from workbench.features.embedding import EMBEDDING_MODEL_VARIABLE
 
 RIDGE = 1e-4
 
@@ -92,7 +90,7 @@ def compare_with_lbph(image_count):
 
 
 def run():
-    os.environ[EMBEDDING_MODEL_VARIABLE] = ""
+    hide_embedding_network()
     small, large = load_arrays(200), load_arrays(2000)
     yield "Method against method, one thread", *RATIO_HEADING[1:]
     with threadpool_limits(1):

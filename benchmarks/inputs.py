@@ -1,5 +1,7 @@
 """The public databases, and synthetic ones of any size. Synthetic faces serve for timing only."""
 
+import os
+import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -9,6 +11,7 @@ import numpy as np
 
 from workbench import load_dataset
 from workbench.datasets.sample import load_sample_images
+from workbench.detection.detectors import YUNET_FILE
 
 SHARED_DIRECTORY = Path(__file__).resolve().parents[2] / "shared"
 TITLES = {"orl": "ORL", "yale": "Yale", "yaleb": "Yale B", "gt": "Georgia Tech", "lfw": "LFW"}
@@ -16,6 +19,13 @@ IMAGES_PER_PERSON = 20
 
 _scratch = tempfile.TemporaryDirectory(prefix="face-workbench-benchmarks-")
 SCRATCH_DIRECTORY = Path(_scratch.name)
+
+
+def hide_embedding_network():
+    """Leave YuNet as the only network that this process can find."""
+    (directory := SCRATCH_DIRECTORY / "detector").mkdir(exist_ok=True)
+    shutil.copy(YUNET_FILE.get_path(), directory)
+    os.environ |= {"FACE_WORKBENCH_MODELS": str(directory), "HF_HUB_OFFLINE": "1"}
 
 
 @cache

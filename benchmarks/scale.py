@@ -3,7 +3,6 @@
 No embedding network is used: it would add its own time per image to every training run.
 """
 
-import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -13,7 +12,7 @@ import cv2
 import numpy as np
 import psutil
 
-from benchmarks.inputs import IMAGES_PER_PERSON, generate_synthetic_faces
+from benchmarks.inputs import IMAGES_PER_PERSON, generate_synthetic_faces, hide_embedding_network
 from benchmarks.measure import (
     RATIO_HEADING,
     create_ratio_row,
@@ -28,7 +27,6 @@ from workbench.detection.aligner import AlignmentConfig
 from workbench.detection.face import PORTRAIT_SIZE, Face
 from workbench.evaluation.tuning import run_auto_tune
 from workbench.features.cache import FeatureCache
-from workbench.features.embedding import EMBEDDING_MODEL_VARIABLE
 from workbench.recognition.training.memory import estimate_memory
 
 LFW_IMAGE_COUNT, LFW_PERSON_COUNT, LFW_SINGLE_COUNT = 13_233, 5_749, 4_069
@@ -97,7 +95,7 @@ def measure_4000_images():
 
 
 def run():
-    os.environ[EMBEDDING_MODEL_VARIABLE] = ""
+    hide_embedding_network()
     yield RATIO_HEADING
     yield from measure_4000_images()
     yield ()

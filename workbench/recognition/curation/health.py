@@ -29,7 +29,7 @@ FINDING_TITLES = {
 _MISMATCH_DEVIATIONS = 1.5
 _GABOR_MISMATCH_DEVIATIONS = 9.5
 # A finding only asks the user, so it can use a lower Gabor threshold than a name can.
-_GABOR_MARGIN_DEVIATIONS = 2
+_GABOR_MARGIN_DEVIATIONS = 2.7
 _MIN_LEAD_DEVIATIONS = 1.5
 _MIN_MATCHING_GROUPS = 2
 

@@ -31,7 +31,7 @@ REFERENCE_FALSE_ACCEPT = 0.01  # The rate of `Background.threshold`.
 _DEVIATIONS_PER_DECADE = 0.28
 _LINK_DEVIATIONS = 0.15
 # Gabor features of different people are close where they share a camera, which ORL cannot show.
-GABOR_THRESHOLD_DEVIATIONS = 13.0
+GABOR_THRESHOLD_DEVIATIONS = 13.7
 
 _WHITENING_RANK = 64
 _WHITENING_RIDGE = 0.3  # Relative to the smallest retained eigenvalue.
