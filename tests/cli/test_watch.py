@@ -1,5 +1,4 @@
 import json
-import sys
 
 import pytest
 
@@ -33,9 +32,6 @@ def test_a_video_gives_an_enter_and_an_exit_for_each_appearance(model, tmp_path,
     assert parse_events(capsys.readouterr().out) == [("enter", "Ann"), ("exit", "Ann")]
 
 
-@pytest.mark.xfail(
-    sys.platform == "win32", reason="Under Wine, FFmpeg's cache protocol fails to seek."
-)
 def test_the_url_of_a_clip_gives_the_events_of_the_file(model, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     video = write_video(tmp_path / "clip.mp4", SCENES[:1], 15)
