@@ -82,7 +82,9 @@ def measure_groups():
                     (ours, partial(open_set.score_with_verifier, model, members, rows, rows)),
                     (peer, partial(open_set.score_with_peer, members, rows)),
                 ):
-                    results.append(open_set.score_enrollments(score_rows, rows, rows, 20, 1, 50)[1])
+                    count = min(20, len(rows) // 2)
+                    scores = open_set.score_enrollments(score_rows, rows, rows, count, 1, 50)
+                    results.append(scores[1])
             peer_scores = np.concatenate(peer)
             yield (
                 f"{field}: {value}",

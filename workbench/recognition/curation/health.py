@@ -117,8 +117,13 @@ class _HealthCheck:
             kept = int(np.bincount(self.other_people[rows]).argmax())
             kept_rows = self.person_rows[kept]
             is_smaller = (len(rows), -merged) < (len(kept_rows), -kept)
-            # One misfiled image matches in one direction only.
-            if is_smaller and is_match(rows, kept) and is_match(kept_rows, merged):
+            # A misfiled image also makes two people match, but leaves their median score low.
+            if (
+                is_smaller
+                and is_match(rows, kept)
+                and is_match(kept_rows, merged)
+                and self._compute_median_score(rows, kept_rows) > self.mismatch_threshold
+            ):
                 old, new = self.people[merged], self.people[kept]
                 message = f"{old} and {new} look like one person."
                 yield Finding(
