@@ -17,11 +17,11 @@ from workbench.storage.model_file import read_model, write_model
 from workbench.utils import downloads
 
 GOLDEN_MODEL = Path(__file__).with_name("format-2.model")
-# The name and the method's scores of sample rows. The model was trained without a network.
+# The name and the method's scores of sample rows. Without a network, few images pass.
 GOLDEN_ANSWERS = {
     2: (None, [0.9715, 0.073, -0.0445]),
     13: ("s2", [0.0611, 0.9213, 0.0175]),
-    22: ("s3", [0.1153, 0.0625, 0.8221]),
+    22: (None, [0.1153, 0.0625, 0.8221]),
     300: (None, [0.1321, 0.2423, 0.6256]),
 }
 

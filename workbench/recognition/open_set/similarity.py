@@ -30,6 +30,7 @@ REFERENCE_FALSE_ACCEPT = 0.01  # The rate of `Background.threshold`.
 # The threshold's rise for ten times the people, or a tenth of the false accept rate.
 _DEVIATIONS_PER_DECADE = 0.28
 _LINK_DEVIATIONS = 0.15
+_GABOR_LINK_DEVIATIONS = -0.55  # Any higher, and a change of expression ends a track.
 # Gabor features of different people are close where they share a camera, which ORL cannot show.
 GABOR_THRESHOLD_DEVIATIONS = 13.7
 
@@ -87,7 +88,8 @@ class SimilarityModel:
     @property
     def link_threshold(self) -> float:
         """The mean score above which two groups of faces count as one person."""
-        return self.background.threshold + _LINK_DEVIATIONS * self.deviation
+        deviations = _LINK_DEVIATIONS if self.uses_embedding else _GABOR_LINK_DEVIATIONS
+        return self.background.threshold + deviations * self.deviation
 
     def compute_threshold(
         self, false_accept: float = REFERENCE_FALSE_ACCEPT, person_count: int = 1
