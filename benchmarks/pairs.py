@@ -27,7 +27,8 @@ def measure_network(dataset, pair_list, cache):
 
 def run():
     dataset, pair_list, cache = load_database("lfw"), read_pair_file(PAIR_PATH), FeatureCache()
-    yield f"{len(pair_list)} LFW pairs, network {get_embedding_extractor().name}", "Accuracy (%)"
+    pair_count = sum(map(len, pair_list.folds))
+    yield f"{pair_count} LFW pairs, network {get_embedding_extractor().name}", "Accuracy (%)"
     result = evaluate_recipe(dataset, Recipe(features="deep"), pairs=PAIR_PATH, cache=cache)
     for title, accuracies in (
         ("KDCV on deep features", result.accuracies),
