@@ -6,7 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 from testkit.images import get_sample_image
 from workbench import Recipe, Recognizer, WorkbenchError, evaluate_recipe, register_method
@@ -194,3 +197,13 @@ def test_a_model_never_loads_a_plugin_and_keeps_its_recipe(
     recognizer.without("Cy").save(path)
     assert "neighbors" not in METHODS
     assert read_model(path).recipe == expected
+
+
+@pytest.mark.parametrize("is_pipeline", [True, False])
+def test_a_transform_that_raises_is_left_out(small_dataset, no_network, is_pipeline):
+    classifier = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.5)
+    register_method("lda", lambda: make_pipeline(PCA(9), classifier) if is_pipeline else classifier)
+    recipe = Recipe(method="lda", features="pixels", image_size="12x14")
+    model = Recognizer(small_dataset, recipe).model
+    assert model.has_feature_space == is_pipeline
+    assert model.score_faces(small_dataset.faces[::10]).argmax(axis=1).tolist() == [*range(6)]

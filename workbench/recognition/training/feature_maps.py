@@ -1,5 +1,6 @@
 """The fitted maps from input features to a method's features and class scores."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -84,25 +85,30 @@ class ClassifierMap:
         return features
 
 
+def find_transformer(classifier: Estimator, X: Array) -> Any:
+    """Return `classifier` if it transforms `X`, else its pipeline's earlier steps, else None."""
+    candidates: list[Any] = [classifier]
+    if isinstance(classifier, Pipeline) and len(classifier) > 1:
+        candidates.append(classifier[:-1])
+    for candidate in candidates:
+        # Having the method is not enough: LDA's raises an error with the "lsqr" solver.
+        with suppress(Exception):
+            candidate.transform(X.copy())
+            return candidate
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class PluginMap:
     """A plug-in classifier that was fitted on class indices from 0.
 
-    Its features are the output of its `transform`, else of all but the last step of a pipeline,
-    else its class scores.
+    Its features are the output of `transformer`, or its class scores if that is None.
     """
 
     name: str
     classifier: Estimator
     prototypes: Array
-
-    @property
-    def transformer(self) -> Any:
-        """The estimator whose `transform` gives the features, or None."""
-        candidates = [self.classifier]
-        if isinstance(self.classifier, Pipeline) and len(self.classifier) > 1:
-            candidates.append(self.classifier[:-1])
-        return next((each for each in candidates if hasattr(each, "transform")), None)
+    transformer: Any
 
     def transform_inputs(self, inputs: FeatureMatrix) -> Array:
         if self.transformer is None:

@@ -29,6 +29,7 @@ from workbench.recognition.training.feature_maps import (
     KernelMap,
     LinearMap,
     PluginMap,
+    find_transformer,
 )
 from workbench.recognition.training.feature_matrix import FeatureMatrix, FeaturePart
 from workbench.recognition.training.fitted_model import (
@@ -402,8 +403,12 @@ def _fit_classifier(training: TrainingSet, recipe: Recipe) -> FittedModel:
         estimator, start_time = recipe.create_estimator(), time.perf_counter()
         estimator.fit(*training.inputs.to_samples(training.labels, recipe.mirror))
     seconds, empty = time.perf_counter() - start_time, np.empty((len(training.classes), 0))
-    baseline = cast("SampleClassifier", estimator)
-    feature_map = PluginMap(name, estimator, empty) if is_plugin else ClassifierMap(baseline, empty)
+    feature_map: PluginMap | ClassifierMap
+    if is_plugin:
+        transformer = find_transformer(estimator, training.inputs.to_array()[:2])
+        feature_map = PluginMap(name, estimator, empty, transformer)
+    else:
+        feature_map = ClassifierMap(cast("SampleClassifier", estimator), empty)
     prototypes = compute_class_means(feature_map.transform_inputs(training.inputs), training.labels)
     feature_map = replace(feature_map, prototypes=prototypes)
     return _create_model(training, recipe, feature_map=feature_map, seconds=seconds)
