@@ -5,12 +5,10 @@ import itertools
 import os
 from unittest.mock import patch
 
-from benchmarks.inputs import SCRATCH_DIRECTORY, SHARED_DIRECTORY
+from benchmarks.inputs import SHARED_DIRECTORY, hide_embedding_network
 from workbench import Recognizer
 from workbench.datasets.dataset import create_empty_dataset
-from workbench.features.embedding import EMBEDDING_MODEL_VARIABLE
 from workbench.recognition.open_set.similarity import get_similarity_model
-from workbench.utils.directories import MODELS_VARIABLE
 from workbench.video.analysis import find_appearances, read_frames
 from workbench.video.appearances import AppearanceLog
 from workbench.video.pipeline import VideoPipeline, create_aligner, create_tracker
@@ -95,11 +93,8 @@ def measure_liveness(pattern):
 def run():
     yield "Features", "Enrolled by", "Own clips named", "Others' clips named", "One appearance"
     yield from map(measure_lookalikes, ENROLLMENTS)
-    (SCRATCH_DIRECTORY / "detector").mkdir(exist_ok=True)
-    for path in SHARED_DIRECTORY.glob("models/*yunet*.onnx"):
-        path.copy_into(SCRATCH_DIRECTORY / "detector")
-    variables = {MODELS_VARIABLE: str(SCRATCH_DIRECTORY / "detector"), "HF_HUB_OFFLINE": "1"}
-    with patch.dict(os.environ, variables | {EMBEDDING_MODEL_VARIABLE: ""}):
+    with patch.dict(os.environ):
+        hide_embedding_network()
         yield measure_lookalikes(ENROLLMENTS[0])
     yield ()
     yield "Clip", "Enrolled from the other by", "Named", "Wrong names", "Appearances"

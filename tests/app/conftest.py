@@ -37,3 +37,14 @@ def model_path(dataset_directory, tmp_path):
     """A model of Ann, Bob and Cy."""
     Recognizer(dataset_directory).save(tmp_path / "team.fwm")
     return tmp_path / "team.fwm"
+
+
+@pytest.fixture
+def state(dataset_directory):
+    state, errors = AppState(), []
+    state.error_posted.connect(errors.append)
+    state.open(dataset_directory)
+    state.jobs.wait_until_idle()
+    yield state
+    assert state.jobs.shut_down(30)
+    assert not errors

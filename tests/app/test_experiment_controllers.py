@@ -10,19 +10,7 @@ from workbench.app.experiments.runner import (
     delete_runs,
     rename_run,
 )
-from workbench.app.state import AppState
 from workbench.utils.errors import WorkbenchError
-
-
-@pytest.fixture
-def state(dataset_directory):
-    state, errors = AppState(), []
-    state.error_posted.connect(errors.append)
-    state.open(dataset_directory)
-    state.jobs.wait_until_idle()
-    yield state
-    assert state.jobs.shut_down(30)
-    assert not errors
 
 
 def test_finished_experiments_join_the_history_under_unique_titles(state):

@@ -12,19 +12,7 @@ from workbench.app.experiments.side_by_side import (
     find_disagreements,
     select_disputed_people,
 )
-from workbench.app.state import AppState
 from workbench.feature_space.projection import ProjectionSettings
-
-
-@pytest.fixture
-def state(dataset_directory):
-    state, errors = AppState(), []
-    state.error_posted.connect(errors.append)
-    state.open(dataset_directory)
-    state.jobs.wait_until_idle()
-    yield state
-    assert state.jobs.shut_down(30)
-    assert not errors
 
 
 @pytest.mark.parametrize(("kind", "expected_count"), [("plane", 2), ("tsne", 1)])

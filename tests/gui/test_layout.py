@@ -51,7 +51,7 @@ def test_a_narrow_window_shows_one_panel_at_a_time(create_ui, dataset_directory)
     assert get_shown_panels() == ["Recipes", "People"]
 
 
-def test_tabs_stay_in_place_when_a_page_hides_the_side_panel(ui):
+def test_tabs_keep_their_position_when_a_page_hides_the_side_panel(ui):
     positions = set()
     for key in ("experiments", "runs"):
         ui.show_page(key)
